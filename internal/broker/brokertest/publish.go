@@ -3,6 +3,7 @@ package brokertest
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -18,28 +19,35 @@ var publishCases = []testCase{
 	{"FullQueue", fullQueue},
 }
 
+// Each publisher sends batches of several sizes, enough to spread over channels.
 func concurrentPublishersKeepTheirOrder(f *fixture) {
 	const publishers, each = 8, 250
 	f.queue("q", nil)
-	var wg sync.WaitGroup
-	for p := range publishers {
-		wg.Go(func() {
-			messages := make([]broker.Message, each)
-			for i := range messages {
-				messages[i] = broker.Message{Key: "q", AppID: strconv.Itoa(p), Body: []byte(strconv.Itoa(i))}
-			}
-			if errs := f.conn.Publish(f.ctx, "", messages, false); errs != nil {
-				f.Errorf("Publish gave %d results, want nil: %v", len(errs), errors.Join(errs...))
-			}
-		})
-	}
-	wg.Wait()
-	got := map[string][]string{}
-	for _, d := range f.drain("q", publishers*each) {
-		got[d.AppID] = append(got[d.AppID], string(d.Body))
-	}
-	for p := range publishers {
-		f.equal("one publisher's messages", got[strconv.Itoa(p)], numbers(0, each))
+	f.exchange("x", routing.Fanout)
+	f.bind("x", "q", "")
+	for _, exchange := range []string{"", "x"} {
+		var wg sync.WaitGroup
+		for p := range publishers {
+			wg.Go(func() {
+				messages := make([]broker.Message, each)
+				for i := range messages {
+					messages[i] = broker.Message{Key: "q", AppID: strconv.Itoa(p), Body: []byte(strconv.Itoa(i))}
+				}
+				for batch := range slices.Chunk(messages, 1+p*20) {
+					if errs := f.conn.Publish(f.ctx, exchange, batch, p%2 == 0); errs != nil {
+						f.Errorf("Publish gave %d results, want nil: %v", len(errs), errors.Join(errs...))
+					}
+				}
+			})
+		}
+		wg.Wait()
+		got := map[string][]string{}
+		for _, d := range f.drain("q", publishers*each) {
+			got[d.AppID] = append(got[d.AppID], string(d.Body))
+		}
+		for p := range publishers {
+			f.equal("one publisher's messages", got[strconv.Itoa(p)], numbers(0, each))
+		}
 	}
 }
 

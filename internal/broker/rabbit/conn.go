@@ -54,7 +54,7 @@ func newConn(connection *amqp.Connection, s *socket) *conn {
 		done:       make(chan struct{}),
 		readers:    map[*reader]struct{}{},
 	}
-	c.lanes = &lanes{conn: c, limit: publishChannels, open: map[string]*lane{}}
+	c.lanes = &lanes{conn: c, limit: publishChannels, open: map[laneID]*lane{}}
 	for range callChannels {
 		c.calls <- nil
 	}

@@ -7,18 +7,31 @@ import (
 	"github.com/relbus/relbus/internal/broker"
 )
 
-// lane is the confirm channel for one exchange. A missing or forbidden exchange
+// RabbitMQ's cost for each message rises with the number that its channel has
+// unconfirmed. So concurrent calls spread over several lanes once one is full.
+const (
+	fullLane            = 64
+	maxLanesPerExchange = 16
+)
+
+// laneID names one of an exchange's lanes.
+type laneID struct {
+	exchange string
+	number   int
+}
+
+// lane is a confirm channel for one exchange. A missing or forbidden exchange
 // closes the channel, so no two exchanges share one.
 type lane struct {
-	exchange string
+	laneID
 	// ready is closed once the channel has opened, or failed to.
 	ready   chan struct{}
 	channel *channel
 	returns *returns
 	err     error
 
-	// These are guarded by lanes.mu.
-	users    int
+	// These are guarded by lanes.mu. Load counts the messages of the calls that are using the lane.
+	load     int
 	lastUsed uint64
 }
 
@@ -29,38 +42,39 @@ type lanes struct {
 	limit int
 
 	mu    sync.Mutex
-	open  map[string]*lane
+	open  map[laneID]*lane
 	clock uint64
 	idled chan struct{} // non-nil while a publisher waits for a lane to fall idle
 }
 
-// acquire returns the exchange's lane, which the caller must release.
-func (ls *lanes) acquire(ctx context.Context, exchange string) (*lane, error) {
-	l, idled := ls.claim(exchange)
+// acquire returns a lane for n messages, which the caller must release.
+func (ls *lanes) acquire(ctx context.Context, exchange string, n int) (*lane, error) {
+	l, idled := ls.claim(exchange, n)
 	for l == nil {
 		if err := wait(ctx, idled); err != nil {
 			return nil, err
 		}
-		l, idled = ls.claim(exchange)
+		l, idled = ls.claim(exchange, n)
 	}
 	err := wait(ctx, l.ready)
 	if err == nil {
 		err = l.err
 	}
 	if err != nil {
-		ls.release(l)
+		ls.release(l, n)
 		return nil, err
 	}
 	return l, nil
 }
 
 // claim returns a lane, or else a channel that is closed when there may be room for one.
-func (ls *lanes) claim(exchange string) (*lane, <-chan struct{}) {
+func (ls *lanes) claim(exchange string, n int) (*lane, <-chan struct{}) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	old := ls.open[exchange]
+	id := ls.choose(exchange)
+	old := ls.open[id]
 	if old != nil && !old.broken() {
-		old.users++
+		old.load += n
 		return old, nil
 	}
 	if old == nil && len(ls.open) >= ls.limit {
@@ -70,10 +84,10 @@ func (ls *lanes) claim(exchange string) (*lane, <-chan struct{}) {
 			}
 			return nil, ls.idled
 		}
-		delete(ls.open, old.exchange)
+		delete(ls.open, old.laneID)
 	}
-	l := &lane{exchange: exchange, ready: make(chan struct{}), users: 1}
-	ls.open[exchange] = l
+	l := &lane{laneID: id, ready: make(chan struct{}), load: n}
+	ls.open[id] = l
 	if !ls.conn.spawn(func() { l.run(ls.conn, old) }) {
 		l.err = broker.ErrClosed
 		close(l.ready)
@@ -81,23 +95,45 @@ func (ls *lanes) claim(exchange string) (*lane, <-chan struct{}) {
 	return l, nil
 }
 
+// choose names the exchange's first lane that is not full, or else its emptiest.
+// A further lane is not worth giving up another for.
+func (ls *lanes) choose(exchange string) laneID {
+	// Settings and moves go by the default exchange. There, a write that its
+	// caller has given up on must not land after the next one.
+	if exchange == "" {
+		return laneID{}
+	}
+	var emptiest *lane
+	for number := range maxLanesPerExchange {
+		id := laneID{exchange, number}
+		switch l := ls.open[id]; {
+		case l == nil && number > 0 && len(ls.open) >= ls.limit:
+		case l == nil || l.load < fullLane:
+			return id
+		case emptiest == nil || l.load < emptiest.load:
+			emptiest = l
+		}
+	}
+	return emptiest.laneID
+}
+
 func (ls *lanes) longestIdle() *lane {
 	var oldest *lane
 	for _, l := range ls.open {
-		if l.users == 0 && isClosed(l.ready) && (oldest == nil || l.lastUsed < oldest.lastUsed) {
+		if l.load == 0 && isClosed(l.ready) && (oldest == nil || l.lastUsed < oldest.lastUsed) {
 			oldest = l
 		}
 	}
 	return oldest
 }
 
-func (ls *lanes) release(l *lane) {
+func (ls *lanes) release(l *lane, n int) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	ls.clock++
-	l.users--
+	l.load -= n
 	l.lastUsed = ls.clock
-	if l.users == 0 {
+	if l.load == 0 {
 		ls.wakeLocked()
 	}
 }

@@ -21,14 +21,9 @@ type publication struct {
 	lane      *lane
 	messages  []broker.Message
 	mandatory bool
-	// written has an element for each message; it is zero for one that was not.
-	written []written
+	// flights has an element for each message, with no confirm if that was not written.
+	flights []flight
 	errs    []error
-}
-
-type written struct {
-	confirm *amqp.DeferredConfirmation
-	flight  *flight // if mandatory
 }
 
 func (c *conn) Publish(ctx context.Context, exchange string, messages []broker.Message, mandatory bool) []error {
@@ -38,13 +33,15 @@ func (c *conn) Publish(ctx context.Context, exchange string, messages []broker.M
 	if err := checkName("exchange name", exchange); err != nil {
 		return slices.Repeat([]error{err}, len(messages))
 	}
-	l, err := c.lanes.acquire(ctx, exchange)
+	l, err := c.lanes.acquire(ctx, exchange, len(messages))
 	if err != nil {
 		return slices.Repeat([]error{err}, len(messages))
 	}
-	defer c.lanes.release(l)
+	defer c.lanes.release(l, len(messages))
+	c.socket.publishers.Add(1)
+	defer c.socket.publishers.Add(-1)
 
-	p := publication{conn: c, lane: l, messages: messages, mandatory: mandatory, written: make([]written, len(messages))}
+	p := publication{conn: c, lane: l, messages: messages, mandatory: mandatory, flights: make([]flight, len(messages))}
 	p.writeAll(ctx)
 	p.awaitConfirms(ctx)
 	for i, err := range p.errs {
@@ -67,7 +64,7 @@ func (p *publication) writeAll(ctx context.Context) {
 	for i := range p.messages {
 		publishing, err := p.conn.limits.encode(&p.messages[i], scratch)
 		if err == nil {
-			p.written[i], err = p.write(ctx, &p.messages[i], &publishing)
+			err = p.write(ctx, &p.flights[i], &p.messages[i], &publishing)
 		}
 		if err != nil {
 			p.fail(i, err)
@@ -75,30 +72,29 @@ func (p *publication) writeAll(ctx context.Context) {
 	}
 }
 
-func (p *publication) write(ctx context.Context, m *broker.Message, publishing *amqp.Publishing) (written, error) {
+func (p *publication) write(ctx context.Context, f *flight, m *broker.Message, publishing *amqp.Publishing) (err error) {
 	if err := p.conn.socket.awaitRoom(ctx); err != nil {
-		return written{}, err
+		return err
 	}
 	if !p.mandatory {
-		confirm, err := p.lane.channel.PublishWithDeferredConfirm(p.lane.exchange, m.Key, false, false, *publishing)
-		if err != nil {
-			return written{}, p.closedError(m)
+		if f.confirm, err = p.lane.channel.PublishWithDeferredConfirm(p.lane.exchange, m.Key, false, false, *publishing); err != nil {
+			return p.closedError(m)
 		}
-		return written{confirm: confirm}, nil
+		return nil
 	}
 	for {
-		f, twin, err := p.lane.returns.launch(p.lane.exchange, m.Key, publishing)
+		twin, err := p.lane.returns.launch(f, p.lane.exchange, m.Key, publishing)
 		if err != nil {
-			return written{}, p.closedError(m)
+			return p.closedError(m)
 		}
 		if twin == nil {
-			return written{confirm: f.confirm, flight: f}, nil
+			return nil
 		}
 		p.conn.socket.uncork()
 		err = wait(ctx, twin.confirm.Done())
 		p.conn.socket.cork()
 		if err != nil {
-			return written{}, err
+			return err
 		}
 		p.lane.returns.land(twin)
 	}
@@ -106,37 +102,31 @@ func (p *publication) write(ctx context.Context, m *broker.Message, publishing *
 
 func (p *publication) awaitConfirms(ctx context.Context) {
 	var abandoned []*flight
-	for i, w := range p.written {
-		if w.confirm == nil {
+	// Confirms come mostly in order, so waiting for the last spares a wake-up for each of the others.
+	if last := p.flights[len(p.flights)-1].confirm; last != nil {
+		_ = wait(ctx, last.Done()) // The loop finds the same error.
+	}
+	for i := range p.flights {
+		f := &p.flights[i]
+		if f.confirm == nil {
 			continue
 		}
-		if err := wait(ctx, w.confirm.Done()); err != nil {
+		if err := wait(ctx, f.confirm.Done()); err != nil {
 			p.fail(i, err)
-			p.written[i] = written{}
-			if w.flight != nil {
-				abandoned = append(abandoned, w.flight)
-			}
-		}
-	}
-	if p.mandatory {
-		p.lane.returns.catchUp()
-	}
-	for i, w := range p.written {
-		if w.confirm == nil {
+			abandoned = append(abandoned, f)
 			continue
 		}
-		returned := w.flight != nil && p.lane.returns.forget(w.flight)
 		switch {
-		case returned:
+		case p.mandatory && p.lane.returns.land(f):
 			p.fail(i, broker.ErrUnroutable)
-		case w.confirm.Acked():
+		case f.confirm.Acked():
 		case p.lane.channel.IsClosed(): // The library reports this as a nack too.
 			p.fail(i, p.closedError(&p.messages[i]))
 		default:
 			p.fail(i, broker.ErrNacked)
 		}
 	}
-	if len(abandoned) > 0 {
+	if p.mandatory && len(abandoned) > 0 {
 		p.lane.returns.landLater(p.conn, abandoned)
 	}
 }

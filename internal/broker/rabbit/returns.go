@@ -3,7 +3,6 @@ package rabbit
 import (
 	"hash/maphash"
 	"sync"
-	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -12,32 +11,30 @@ import (
 
 var fingerprintSeed = maphash.MakeSeed()
 
-// fingerprint is what a return has in common with the publish that caused it.
-type fingerprint struct {
-	key, messageID, sequence string
-	body                     uint64
-}
+// fingerprint is a hash of what a return has in common with the publish that
+// caused it. Two messages that collide are merely taken for twins.
+type fingerprint uint64
 
 func fingerprintOf(key, messageID string, headers amqp.Table, body []byte) fingerprint {
 	sequence, _ := headers[broker.SequenceHeader].(string)
-	return fingerprint{key, messageID, sequence, maphash.Bytes(fingerprintSeed, body)}
+	return fingerprint(maphash.Comparable(fingerprintSeed, [...]string{key, messageID, sequence}) ^ maphash.Bytes(fingerprintSeed, body))
 }
 
-// flight is a mandatory publish whose outcome is not yet known.
+// flight is a publish whose outcome is not yet known. Only a mandatory one has more than a confirm.
 type flight struct {
-	fingerprint fingerprint
 	confirm     *amqp.DeferredConfirmation
-	returned    atomic.Bool
+	fingerprint fingerprint
+	returned    bool // guarded by returns.mu
 }
 
 // returns matches a channel's returned messages to its mandatory publishes. A
 // return carries no sequence number, only the message. So no two messages that
 // look alike are ever in flight together, and the match is exact.
 type returns struct {
-	channel  *channel
-	incoming chan amqp.Return
-	barrier  chan struct{}
-	ended    chan struct{}
+	channel *channel
+	// The library offers each return to incoming and then to marked, and reads no
+	// further frame meanwhile. So a flight is marked before its confirm is known.
+	incoming, marked chan amqp.Return
 
 	// launching is held from entering a flight until it has its confirm.
 	launching sync.Mutex
@@ -46,21 +43,17 @@ type returns struct {
 }
 
 func newReturns(ch *channel) *returns {
-	return &returns{
-		channel:  ch,
-		incoming: ch.NotifyReturn(make(chan amqp.Return)),
-		barrier:  make(chan struct{}),
-		ended:    make(chan struct{}),
-		flights:  map[fingerprint]*flight{},
-	}
+	r := &returns{channel: ch, flights: map[fingerprint]*flight{}}
+	r.incoming = ch.NotifyReturn(make(chan amqp.Return))
+	r.marked = ch.NotifyReturn(make(chan amqp.Return))
+	return r
 }
 
 // collect marks returned flights until the channel closes.
 func (r *returns) collect() {
-	defer close(r.ended)
 	for {
 		select {
-		case <-r.barrier:
+		case <-r.marked:
 		case m, ok := <-r.incoming:
 			if !ok {
 				return
@@ -74,20 +67,20 @@ func (r *returns) mark(returned fingerprint) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if f := r.flights[returned]; f != nil {
-		f.returned.Store(true)
+		f.returned = true
 		return
 	}
 	// Only a broker that rewrites messages gets here. Suspecting them all risks
 	// a duplicate; suspecting none, a loss.
 	for _, f := range r.flights {
-		f.returned.Store(true)
+		f.returned = true
 	}
 }
 
-// launch publishes a mandatory message, unless its twin is in flight. Then it
+// launch publishes a mandatory message as f, unless its twin is in flight. Then it
 // returns the twin, which must be confirmed and land first.
-func (r *returns) launch(exchange, key string, p *amqp.Publishing) (launched, twin *flight, err error) {
-	f := &flight{fingerprint: fingerprintOf(key, p.MessageId, p.Headers, p.Body)}
+func (r *returns) launch(f *flight, exchange, key string, p *amqp.Publishing) (twin *flight, err error) {
+	f.fingerprint = fingerprintOf(key, p.MessageId, p.Headers, p.Body)
 	r.launching.Lock()
 	defer r.launching.Unlock()
 
@@ -97,39 +90,22 @@ func (r *returns) launch(exchange, key string, p *amqp.Publishing) (launched, tw
 	}
 	r.mu.Unlock()
 	if twin != nil {
-		return nil, twin, nil
+		return twin, nil
 	}
 	if f.confirm, err = r.channel.PublishWithDeferredConfirm(exchange, key, true, false, *p); err != nil {
-		r.forget(f)
-		return nil, nil, err
+		r.land(f)
 	}
-	return f, nil, nil
+	return nil, err
 }
 
-// land ends a confirmed flight.
-func (r *returns) land(f *flight) {
-	r.catchUp()
-	r.forget(f)
-}
-
-// catchUp returns once every confirmed flight that was returned is marked. The
-// broker sends a return before its confirm, so collect has received it by now,
-// and has marked it by the time that it takes the barrier.
-func (r *returns) catchUp() {
-	select {
-	case r.barrier <- struct{}{}:
-	case <-r.ended:
-	}
-}
-
-// forget ends a flight, and says whether it was marked as returned.
-func (r *returns) forget(f *flight) (returned bool) {
+// land ends a flight, and says whether it was returned.
+func (r *returns) land(f *flight) (returned bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.flights[f.fingerprint] == f {
 		delete(r.flights, f.fingerprint)
 	}
-	return f.returned.Load()
+	return f.returned
 }
 
 // landLater sees to flights whose publisher has stopped waiting.

@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"context"
 	"net"
+	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -26,8 +28,12 @@ type socket struct {
 	tcp    net.Conn
 	stream net.Conn // tcp, or TLS over it
 	in     *bufio.Reader
+	// tryWrite writes as much as the stream takes at once, which may be nothing.
+	tryWrite func([]byte) int
 	// silence is how long the broker may say nothing before it counts as gone.
 	silence time.Duration
+	// publishers counts the calls that are writing or waiting for confirms.
+	publishers atomic.Int32
 
 	kick    chan struct{}
 	closed  chan struct{}
@@ -37,19 +43,21 @@ type socket struct {
 	mu      sync.Mutex
 	pending []byte
 	corks   int
+	writing bool          // send has taken bytes from pending, and not yet written them
 	room    chan struct{} // non-nil while a publisher waits for the buffer to empty
 	readErr error
 }
 
 func newSocket(tcp, stream net.Conn, silence time.Duration) *socket {
 	s := &socket{
-		tcp:     tcp,
-		stream:  stream,
-		in:      bufio.NewReaderSize(stream, readBufferSize),
-		silence: silence,
-		kick:    make(chan struct{}, 1),
-		closed:  make(chan struct{}),
-		stopped: make(chan struct{}),
+		tcp:      tcp,
+		stream:   stream,
+		in:       bufio.NewReaderSize(stream, readBufferSize),
+		tryWrite: nonBlockingWriter(stream),
+		silence:  silence,
+		kick:     make(chan struct{}, 1),
+		closed:   make(chan struct{}),
+		stopped:  make(chan struct{}),
 	}
 	go s.send()
 	return s
@@ -98,8 +106,16 @@ func (s *socket) cork() {
 func (s *socket) uncork() {
 	s.mu.Lock()
 	s.corks--
+	// A lone publisher writes for itself, if that cannot block, and so wakes no goroutine.
+	if !s.writing && s.publishers.Load() == 1 && cap(s.pending) <= keptBufferLimit {
+		n := s.tryWrite(s.pending)
+		s.pending = s.pending[:copy(s.pending, s.pending[n:])]
+	}
+	due := len(s.pending) > 0 || s.room != nil
 	s.mu.Unlock()
-	notify(s.kick)
+	if due {
+		notify(s.kick)
+	}
 }
 
 // awaitRoom returns nil when the buffer can take a message, or never will.
@@ -135,8 +151,12 @@ func (s *socket) send() {
 		case <-s.closed:
 			return
 		}
+		if s.publishers.Load() > 1 {
+			s.gather()
+		}
 		s.mu.Lock()
 		out, s.pending = s.pending, out[:0]
+		s.writing = len(out) > 0
 		if s.room != nil {
 			close(s.room)
 			s.room = nil
@@ -149,9 +169,27 @@ func (s *socket) send() {
 		if _, err := s.stream.Write(out); err != nil {
 			return // Reading fails too, after it has had the broker's last words.
 		}
+		s.mu.Lock()
+		s.writing = false
+		s.mu.Unlock()
 		if cap(out) > keptBufferLimit {
 			out = nil
 		}
+	}
+}
+
+// gather yields for as long as that brings more to write. One confirm wakes many
+// publishers, and the first to write again would otherwise get a system call,
+// and a wake-up of the broker, to itself.
+func (s *socket) gather() {
+	for before := 0; ; runtime.Gosched() {
+		s.mu.Lock()
+		size := len(s.pending)
+		s.mu.Unlock()
+		if size == before || size >= corkLimit {
+			return
+		}
+		before = size
 	}
 }
 
