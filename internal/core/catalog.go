@@ -119,7 +119,7 @@ func (c *catalog) refresh(ctx context.Context, lease time.Duration) error {
 	if c.bus.offline() {
 		return nil // There is no other process.
 	}
-	early := receiverLease / 2
+	early := lease / 2
 	if view.denied != nil {
 		lease, early = deniedLease, deniedLease
 	}
