@@ -6,14 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
-	"runtime/pprof"
 	"slices"
 	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/relbus/relbus/internal/testbroker"
 	"github.com/relbus/relbus/internal/vhost"
@@ -116,6 +113,10 @@ func (a *arena) channel() (*amqp.Channel, error) {
 	if err != nil {
 		return nil, err
 	}
+	return confirming(conn)
+}
+
+func confirming(conn *amqp.Connection) (*amqp.Channel, error) {
 	ch, err := conn.Channel()
 	if err != nil {
 		return nil, err
@@ -139,110 +140,4 @@ func (a *arena) check(n int) error {
 		err = fmt.Errorf("the queue has %d messages, want %d", got, n)
 	}
 	return err
-}
-
-// job sends or receives n messages.
-type job func(ctx context.Context, n int) error
-
-// entry is a contender's way to do a row's work. Preparing is not timed.
-type entry struct {
-	name    string
-	prepare func(*arena) (job, error)
-}
-
-// figures are one round's results, or their medians.
-type figures struct{ rate, p50, p99 float64 }
-
-// round has a contender do its job once.
-type round func(ctx context.Context, contender string, do job, n int) (figures, error)
-
-// race gives each entry a warm-up, then runs the rounds, each begun by another entry.
-func (a *arena) race(ctx context.Context, n int, entries []entry, play round) (map[string]figures, error) {
-	entries = slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return !slices.Contains(a.only, e.name) })
-	jobs := map[string]job{}
-	for _, e := range entries {
-		do, err := e.prepare(a)
-		if err == nil {
-			_, err = play(ctx, e.name, do, max(n/10, 1))
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", e.name, err)
-		}
-		jobs[e.name] = do
-	}
-
-	results := map[string][]figures{}
-	for i := range a.rounds {
-		for j := range entries {
-			name := entries[(i+j)%len(entries)].name
-			f, err := play(ctx, name, jobs[name], n)
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", name, err)
-			}
-			results[name] = append(results[name], f)
-		}
-	}
-
-	medians := map[string]figures{}
-	for name, all := range results {
-		var rates, p50s, p99s []float64
-		for _, f := range all {
-			rates, p50s, p99s = append(rates, f.rate), append(p50s, f.p50), append(p99s, f.p99)
-		}
-		fmt.Fprintf(os.Stderr, "  %-10s %.0f a second\n", name, rates)
-		medians[name] = figures{percentile(rates, 50), percentile(p50s, 50), percentile(p99s, 50)}
-	}
-	return medians, nil
-}
-
-func timed(ctx context.Context, contender string, do job, n int) (figures, error) {
-	runtime.GC() // Nobody pays for the garbage of the one before.
-	pprof.SetGoroutineLabels(pprof.WithLabels(ctx, pprof.Labels("contender", contender)))
-	defer pprof.SetGoroutineLabels(context.Background())
-	began := time.Now()
-	err := do(ctx, n)
-	return figures{rate: float64(n) / time.Since(began).Seconds()}, err
-}
-
-func percentile(values []float64, p float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	rank := p / 100 * float64(len(sorted)-1)
-	below := int(rank)
-	return sorted[below] + (sorted[min(below+1, len(sorted)-1)]-sorted[below])*(rank-float64(below))
-}
-
-// singly makes a job of callers goroutines that each send one message at a time.
-func singly(callers int, send func(context.Context) error) job {
-	return func(ctx context.Context, n int) error {
-		if n == 1 {
-			return send(ctx)
-		}
-		var group errgroup.Group
-		for i := range callers {
-			group.Go(func() error {
-				for j := i; j < n; j += callers {
-					if err := send(ctx); err != nil {
-						return err
-					}
-				}
-				return nil
-			})
-		}
-		return group.Wait()
-	}
-}
-
-// inTurns makes a job that sends a batch, receives it, and so on.
-func inTurns(size int, send, receive job) job {
-	return func(ctx context.Context, n int) error {
-		for ; n > 0; n -= size {
-			if err := send(ctx, min(n, size)); err != nil {
-				return err
-			}
-			if err := receive(ctx, min(n, size)); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
 }

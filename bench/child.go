@@ -32,7 +32,7 @@ type usage struct{ MiB, Connections, CPUPercent float64 }
 
 func measureBacklog(ctx context.Context, a *arena, r *report) error {
 	few := max(a.backlog/10, 1)
-	var peaks []float64
+	var peaks series
 	for _, n := range []int{few, a.backlog} {
 		if err := a.fill(ctx, n); err != nil {
 			return err
@@ -47,8 +47,8 @@ func measureBacklog(ctx context.Context, a *arena, r *report) error {
 		peaks = append(peaks, used.MiB)
 	}
 	name := fmt.Sprintf("memory draining %d", a.backlog)
-	r.add(row{name, a.queueType, "%.1f MiB", peaks[1], strconv.Itoa(few) + " messages", peaks[0], atMost(1.25)})
-	r.add(row{name, a.queueType, "%.1f MiB", peaks[1], "the limit", 64, atMost(1)})
+	r.add(row{name, a.queueType, "%.1f MiB", peaks[1:], strconv.Itoa(few) + " messages", peaks[:1], atMost(1.25)})
+	r.add(row{name, a.queueType, "%.1f MiB", peaks[1:], "the limit", series{64}, atMost(1)})
 	return nil
 }
 
@@ -67,8 +67,8 @@ func measureIdle(ctx context.Context, a *arena, r *report) error {
 		return err
 	}
 	name := fmt.Sprintf("%d idle receivers, ", a.receivers)
-	r.add(row{name + "connections", a.queueType, "%.0f", used.Connections, "the limit", 4, atMost(1)})
-	r.add(row{name + "CPU", a.queueType, "%.2f%% of a core", max(used.CPUPercent, 1e-9), "the limit", 1, atMost(1)})
+	r.add(row{name + "connections", a.queueType, "%.0f", series{used.Connections}, "the limit", series{4}, atMost(1)})
+	r.add(row{name + "CPU", a.queueType, "%.2f%% of a core", series{used.CPUPercent}, "the limit", series{1}, atMost(1)})
 	return nil
 }
 

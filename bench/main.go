@@ -22,12 +22,14 @@ import (
 )
 
 type config struct {
-	rows, queueTypes, only                                   []string
-	rounds, messages, singles, size, batch, callers, workers int
-	backlog, subscriptions, receivers                        int
-	idle                                                     time.Duration
-	profile, chart                                           string
+	rows, queueTypes, only                                          []string
+	rounds, messages, singles, size, batch, parts, callers, workers int
+	backlog, subscriptions, receivers                               int
+	idle                                                            time.Duration
+	profile, chart                                                  string
 }
+
+func (c *config) partSize() int { return max(c.batch/c.parts, 1) }
 
 func main() {
 	if job := os.Getenv(childVariable); job != "" {
@@ -62,18 +64,19 @@ func parseFlags() (*config, error) {
 		flag.IntVar(p, name, value, usage)
 		counts[name] = p
 	}
-	count(&c.rounds, "rounds", 9, "rounds, of which the median counts")
+	count(&c.rounds, "rounds", 21, "rounds, of which the median counts")
 	count(&c.messages, "messages", 12_000, "messages in a round; offline, ten times as many")
-	count(&c.singles, "singles", 1000, "messages in a round of one at a time")
+	count(&c.singles, "singles", 2000, "messages in a round of one at a time")
 	count(&c.size, "size", 1024, "bytes in a message")
-	count(&c.batch, "batch", 1000, "messages in a batch")
+	count(&c.batch, "batch", 1000, "messages in flight in the batch row, and in an offline batch")
+	count(&c.parts, "parts", 10, "the batches or channels that the batch row's messages in flight are shared among")
 	count(&c.callers, "callers", 64, "goroutines that send singly")
 	count(&c.workers, "workers", 64, "the processor's concurrency")
 	count(&c.backlog, "backlog", 500_000, "the larger backlog; the smaller is a tenth")
 	count(&c.subscriptions, "subscriptions", 1000, "the larger topology; the smaller is a tenth")
 	count(&c.receivers, "receivers", 1000, "idle receivers, each on a queue of its own")
 	flag.DurationVar(&c.idle, "idle", 10*time.Second, "how long they are watched")
-	flag.StringVar(&c.profile, "cpuprofile", "", "write a CPU profile to this `file`; timed work has the label contender")
+	flag.StringVar(&c.profile, "cpuprofile", "", "write a CPU profile to this `file`; the rate rows have the label contender")
 	flag.StringVar(&c.chart, "chart", "", "write an SVG chart to this `file`")
 	flag.Parse()
 
@@ -129,7 +132,7 @@ func (c *config) run() (err error) {
 		}
 	}
 	r.writeTable(stdout)
-	fmt.Fprintf(stdout, "\nMessages of %d bytes; rates and latencies are medians of %d rounds; %s on %s/%s with %d cores.\n",
+	fmt.Fprintf(stdout, "\nMessages of %d bytes; rates, latencies and their ratios are medians of %d rounds; %s on %s/%s with %d cores.\n",
 		c.size, c.rounds, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
 	if c.chart != "" {
 		err = errors.Join(err, os.WriteFile(c.chart, r.chart(), 0o644))

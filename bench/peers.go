@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	wm "github.com/ThreeDotsLabs/watermill"
@@ -79,20 +80,37 @@ func watermillOffline(a *arena) (job, error) {
 	}, func(ctx context.Context, n int) error { return each(ctx, messages, n, ack) }), err
 }
 
-// gocloudSend has callers goroutines, whose messages gocloud batches. They are not persistent, as it has no such option.
-func gocloudSend(a *arena, callers int) (job, error) {
+// gocloudSend has callers goroutines on each of several handles. A handle has a
+// channel, on which it sends its callers' messages one batch at a time.
+func gocloudSend(a *arena, handles, callers int) (job, error) {
 	conn, err := a.dial()
 	if err != nil {
 		return nil, err
 	}
-	topic := rabbitpubsub.OpenTopic(conn, queue, nil)
-	a.later(func() error { return topic.Shutdown(context.Background()) })
-	return singly(callers, func(ctx context.Context) error { return topic.Send(ctx, &pubsub.Message{Body: a.body}) }), nil
+	parts := make([]job, handles)
+	for i := range parts {
+		topic := rabbitpubsub.OpenTopic(conn, queue, nil)
+		a.later(func() error { return topic.Shutdown(context.Background()) })
+		parts[i] = singly(callers, func(ctx context.Context) error {
+			return topic.Send(ctx, &pubsub.Message{Body: a.body, BeforeSend: persist})
+		})
+	}
+	return inParts(parts...), nil
 }
 
-func gocloudBatches(a *arena) (job, error) { return gocloudSend(a, a.batch) }
+// persist reaches below gocloud's API, which has no option for it.
+func persist(as func(any) bool) error {
+	var publishing *amqp.Publishing
+	if !as(&publishing) {
+		return errors.New("gocloud did not show its AMQP message")
+	}
+	publishing.DeliveryMode = amqp.Persistent
+	return nil
+}
 
-func gocloudSingly(a *arena) (job, error) { return gocloudSend(a, a.callers) }
+func gocloudBatches(a *arena) (job, error) { return gocloudSend(a, a.parts, a.partSize()) }
+
+func gocloudSingly(a *arena) (job, error) { return gocloudSend(a, 1, a.callers) }
 
 // gocloudReceive sets no prefetch limit, since gocloud waits 50 ms for each
 // batch that it cannot fill. Only closing the connection ends its consumer.

@@ -23,14 +23,26 @@ func confirmed(ctx context.Context, confirm *amqp.DeferredConfirmation) error {
 	return err
 }
 
+// rawPipelined shares the messages in flight out among channels, as relbus does.
 func rawPipelined(a *arena) (job, error) {
-	ch, err := a.channel()
-	return func(ctx context.Context, n int) error { return pipeline(ctx, ch, a, n) }, err
+	conn, err := a.dial()
+	if err != nil {
+		return nil, err
+	}
+	parts := make([]job, a.parts)
+	for i := range parts {
+		ch, err := confirming(conn)
+		if err != nil {
+			return nil, err
+		}
+		parts[i] = func(ctx context.Context, n int) error { return pipeline(ctx, ch, a, n) }
+	}
+	return inParts(parts...), nil
 }
 
-// pipeline keeps a batch's worth in flight all the time, rather than wait for each batch.
+// pipeline keeps its window full all the time, rather than wait for each batch.
 func pipeline(ctx context.Context, ch *amqp.Channel, a *arena, n int) (err error) {
-	window := make([]*amqp.DeferredConfirmation, a.batch)
+	window := make([]*amqp.DeferredConfirmation, a.partSize())
 	for i := range n + len(window) {
 		slot := &window[i%len(window)]
 		if *slot != nil {

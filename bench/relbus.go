@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -10,17 +11,10 @@ import (
 	"github.com/relbus/relbus/servicebus"
 )
 
-// relbusPipelined has a batch's worth in flight all the time, as raw has, by sending it in four parts at once.
+// relbusPipelined has a.batch messages in flight all the time, as several batches sent at once.
 func relbusPipelined(a *arena) (job, error) {
-	const parts = 4
-	send, err := relbusBatches(a, max(a.batch/parts, 1))
-	return func(ctx context.Context, n int) error {
-		var group errgroup.Group
-		for i := range parts {
-			group.Go(func() error { return send(ctx, (n+i)/parts) })
-		}
-		return group.Wait()
-	}, err
+	send, err := relbusBatches(a, a.partSize())
+	return inParts(slices.Repeat([]job{send}, a.parts)...), err
 }
 
 func relbusBatches(a *arena, size int) (job, error) {

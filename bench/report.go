@@ -28,12 +28,12 @@ func (t target) judge(ratio float64) (bound, verdict string) {
 	return bound, "met"
 }
 
-// row compares a figure of relbus's with another. A figure of 0 was not measured.
+// row compares relbus's figures with another's. An empty series was not measured.
 type row struct {
 	work, queueType, format string
-	ours                    float64
+	ours                    series
 	other                   string
-	theirs                  float64
+	theirs                  series
 	target                  target
 }
 
@@ -59,21 +59,21 @@ type report struct {
 }
 
 func (r *report) add(row row) {
-	if row.ours > 0 {
+	if len(row.ours) > 0 {
 		r.rows = append(r.rows, row)
 	}
 }
 
-func (r *report) addRates(work, queueType string, got map[string]figures, ours string, others ...against) {
-	if got[ours].rate == 0 {
+func (r *report) addRates(work, queueType string, got results, ours string, others ...against) {
+	if len(got[ours]) == 0 {
 		return
 	}
 	for _, other := range others {
-		r.add(row{work, queueType, "%.0f/s", got[ours].rate, other.name, got[other.name].rate, other.target})
+		r.add(row{work, queueType, "%.0f/s", got[ours], other.name, got[other.name], other.target})
 	}
-	g := group{title: work + ", " + queueType, bars: []bar{{relbus, got[ours].rate}}}
+	g := group{title: work + ", " + queueType, bars: []bar{{relbus, got[ours].median()}}}
 	for _, name := range []string{raw, watermill, gocloud} {
-		if rate := got[name].rate; rate > 0 {
+		if rate := got[name].median(); rate > 0 {
 			g.bars = append(g.bars, bar{name, rate})
 		}
 	}
@@ -81,16 +81,19 @@ func (r *report) addRates(work, queueType string, got map[string]figures, ours s
 }
 
 func (r *report) writeTable(w io.Writer) {
-	fmt.Fprintln(w, "| Work | Queue | relbus | Against | Which has | Ratio | Target | Result |\n|---|---|--:|---|--:|--:|---|---|")
+	fmt.Fprintln(w, "| Work | Queue | relbus | Against | Which has | Ratio | Middle half | Target | Result |\n|---|---|--:|---|--:|--:|---|---|---|")
 	for _, row := range r.rows {
-		fmt.Fprintf(w, "| %s | %s | %s | %s | ", row.work, row.queueType, fmt.Sprintf(row.format, row.ours), row.other)
-		if row.theirs == 0 {
-			fmt.Fprintln(w, "not run | | | |")
+		fmt.Fprintf(w, "| %s | %s | %s | %s | ", row.work, row.queueType, fmt.Sprintf(row.format, row.ours.median()), row.other)
+		if len(row.theirs) == 0 {
+			fmt.Fprintln(w, "not run | | | | |")
 			continue
 		}
-		ratio := row.ours / row.theirs
-		bound, verdict := row.target.judge(ratio)
-		fmt.Fprintf(w, "%s | %.2f | %s | %s |\n", fmt.Sprintf(row.format, row.theirs), ratio, bound, verdict)
+		ratios, spread := row.ours.over(row.theirs), ""
+		if len(ratios) > 1 {
+			spread = fmt.Sprintf("%.2f–%.2f", ratios.percentile(25), ratios.percentile(75))
+		}
+		bound, verdict := row.target.judge(ratios.median())
+		fmt.Fprintf(w, "%s | %.2f | %s | %s | %s |\n", fmt.Sprintf(row.format, row.theirs.median()), ratios.median(), spread, bound, verdict)
 	}
 }
 

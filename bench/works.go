@@ -36,18 +36,18 @@ func (w work) queueTypes(c *config) []string {
 	return c.queueTypes
 }
 
-func (a *arena) sendRound(ctx context.Context, contender string, send job, n int) (figures, error) {
-	f, err := timed(ctx, contender, send, n)
+func (a *arena) sendTurn(ctx context.Context, send job, n int) (float64, error) {
+	rate, err := timed(ctx, send, n)
 	if err != nil {
-		return f, err
+		return 0, err
 	}
-	return f, a.check(n)
+	return rate, a.check(n)
 }
 
 func measureBatches(ctx context.Context, a *arena, r *report) error {
 	got, err := a.race(ctx, a.messages, []entry{
 		{relbus, relbusPipelined}, {raw, rawPipelined}, {watermill, watermillSend}, {gocloud, gocloudBatches},
-	}, a.sendRound)
+	}, a.sendTurn)
 	r.addRates("batch send", a.queueType, got, relbus, against{raw, atLeast(0.95)}, against{betterPeer(got), atLeast(1.5)})
 	return err
 }
@@ -55,48 +55,26 @@ func measureBatches(ctx context.Context, a *arena, r *report) error {
 func measureConcurrent(ctx context.Context, a *arena, r *report) error {
 	got, err := a.race(ctx, a.messages, []entry{
 		{relbus, relbusSingly}, {raw, rawSingly}, {watermill, watermillSend}, {gocloud, gocloudSingly},
-	}, a.sendRound)
+	}, a.sendTurn)
 	r.addRates(fmt.Sprintf("%d goroutines sending singly", a.callers), a.queueType, got, relbus,
 		against{raw, atLeast(0.95)}, against{name: betterPeer(got)})
-	return err
-}
-
-func measureLatency(ctx context.Context, a *arena, r *report) error {
-	got, err := a.race(ctx, a.singles, []entry{{relbus, relbusSingly}, {raw, rawSingly}},
-		func(ctx context.Context, contender string, send job, n int) (figures, error) {
-			micros := make([]float64, n)
-			f, err := a.sendRound(ctx, contender, func(ctx context.Context, _ int) error {
-				for i := range micros {
-					began := time.Now()
-					if err := send(ctx, 1); err != nil {
-						return err
-					}
-					micros[i] = float64(time.Since(began)) / float64(time.Microsecond)
-				}
-				return nil
-			}, n)
-			f.p50, f.p99 = percentile(micros, 50), percentile(micros, 99)
-			return f, err
-		})
-	r.add(row{"one send at a time, p50", a.queueType, "%.0f µs", got[relbus].p50, raw, got[raw].p50, atMost(1.05)})
-	r.add(row{"one send at a time, p99", a.queueType, "%.0f µs", got[relbus].p99, raw, got[raw].p99, atMost(1.05)})
 	return err
 }
 
 func measureReceive(ctx context.Context, a *arena, r *report) error {
 	got, err := a.race(ctx, a.messages, []entry{
 		{relbus, relbusReceive}, {processor, relbusProcess}, {raw, rawReceive}, {watermill, watermillReceive}, {gocloud, gocloudReceive},
-	}, func(ctx context.Context, contender string, receive job, n int) (figures, error) {
+	}, func(ctx context.Context, receive job, n int) (float64, error) {
 		if err := a.fill(ctx, n); err != nil {
-			return figures{}, err
+			return 0, err
 		}
 		opened := len(a.closers)
-		f, err := timed(ctx, contender, receive, n)
+		rate, err := timed(ctx, receive, n)
 		time.Sleep(50 * time.Millisecond) // Watermill's Close can overtake its last ack.
 		if err := errors.Join(err, a.closeFrom(opened)); err != nil {
-			return f, err
+			return 0, err
 		}
-		return f, a.check(0)
+		return rate, a.check(0)
 	})
 	targets := []against{{raw, atLeast(0.95)}, {betterPeer(got), atLeast(1)}}
 	r.addRates("ReceiveMessages and complete", a.queueType, got, relbus, targets...)
@@ -110,8 +88,8 @@ func measureOffline(ctx context.Context, a *arena, r *report) error {
 	return err
 }
 
-func betterPeer(got map[string]figures) string {
-	if got[gocloud].rate > got[watermill].rate {
+func betterPeer(got results) string {
+	if got[gocloud].median() > got[watermill].median() {
 		return gocloud
 	}
 	return watermill
@@ -120,7 +98,7 @@ func betterPeer(got map[string]figures) string {
 // measureEnsure times each size once, on an empty virtual host, as a round takes minutes on quorum queues.
 func measureEnsure(ctx context.Context, a *arena, r *report) error {
 	few := max(a.subscriptions/10, 1)
-	var seconds []float64
+	var seconds series
 	for _, n := range []int{few, a.subscriptions} {
 		var topology servicebus.Topology
 		for i := range n {
@@ -136,6 +114,6 @@ func measureEnsure(ctx context.Context, a *arena, r *report) error {
 		seconds = append(seconds, time.Since(began).Seconds())
 	}
 	r.add(row{fmt.Sprintf("ensuring %d subscriptions", a.subscriptions), a.queueType, "%.2f s",
-		seconds[1], strconv.Itoa(few) + " of them", seconds[0], atMost(12)})
+		seconds[1:], strconv.Itoa(few) + " of them", seconds[:1], atMost(12)})
 	return nil
 }
