@@ -52,7 +52,7 @@ func (q *Queue) walk(ctx context.Context, s Selection, visit func(*pass, []pick)
 		}
 		var picks []pick
 		for i := range batch {
-			if m := &batch[i].Message; (s.Limit == 0 || picked < s.Limit) && s.picks(m) {
+			if m := batch[i].Message; (s.Limit == 0 || picked < s.Limit) && s.picks(m) {
 				picks = append(picks, pick{m, i})
 				picked++
 			}
@@ -82,7 +82,7 @@ func (q *Queue) next(ctx context.Context, p *pass, size int) (batch []broker.Del
 func sizeAfter(batch []broker.Delivery) int {
 	largest := 1
 	for i := range batch {
-		largest = max(largest, wire.Size(&batch[i].Message))
+		largest = max(largest, wire.Size(batch[i].Message))
 	}
 	return max(1, min(batchLetters, 4*len(batch), batchBytes/largest))
 }

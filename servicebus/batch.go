@@ -77,18 +77,9 @@ func (b *MessageBatch) NumMessages() int32 {
 	return int32(len(b.messages)) //nolint:gosec // Memory runs out first.
 }
 
-// snapshots holds the slices in which batches are stamped and sent, which leaves a batch free to be used again.
-var snapshots = sync.Pool{New: func() any { return new([]broker.Message) }}
-
-// withSnapshot calls send with a copy of the list of messages, which it must not keep.
-func (b *MessageBatch) withSnapshot(send func([]broker.Message) error) error {
-	snapshot, _ := snapshots.Get().(*[]broker.Message)
-	defer func() {
-		clear(*snapshot)
-		snapshots.Put(snapshot)
-	}()
+// appendTo copies the list of messages, so that sending leaves the batch free to be used again.
+func (b *MessageBatch) appendTo(messages []broker.Message) []broker.Message {
 	b.mu.Lock()
-	*snapshot = append((*snapshot)[:0], b.messages...)
-	b.mu.Unlock()
-	return send(*snapshot)
+	defer b.mu.Unlock()
+	return append(messages, b.messages...)
 }

@@ -20,7 +20,12 @@ type Sender struct {
 	closed   atomic.Bool
 	// lastBatchSize is the room that the next batch starts with.
 	lastBatchSize atomic.Int64
+	// spare is the list in which the last batch was stamped and sent, for the next to use.
+	spare atomic.Pointer[[]broker.Message]
 }
+
+// maxSpare keeps an idle sender under half a megabyte.
+const maxSpare = 2000
 
 type (
 	// NewSenderOptions configures [Client.NewSender].
@@ -70,10 +75,14 @@ func (s *Sender) SendMessageBatch(ctx context.Context, batch *MessageBatch, _ *S
 	if batch == nil {
 		return errors.New("the batch is nil: get one from NewMessageBatch")
 	}
-	return batch.withSnapshot(func(messages []broker.Message) error {
-		s.lastBatchSize.Store(int64(len(messages)))
-		return s.send(ctx, OperationSend, messages)
-	})
+	messages := batch.appendTo(orZero(s.spare.Swap(nil)))
+	s.lastBatchSize.Store(int64(len(messages)))
+	err := s.send(ctx, OperationSend, messages)
+	if len(messages) <= maxSpare {
+		clear(messages)
+		s.spare.Store(new(messages[:0]))
+	}
+	return err
 }
 
 // ScheduleMessages sends messages that the broker holds back until a time, and

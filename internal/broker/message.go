@@ -30,10 +30,10 @@ type Message struct {
 	Priority  uint8
 }
 
-// Delivery is a message that a Reader holds. Its body and headers may be
-// shared with other deliveries, so nobody may change them.
+// Delivery is a message that a Reader holds. The message may be shared with
+// other deliveries, so nobody may change it.
 type Delivery struct {
-	Message
+	*Message
 	Tag         uint64
 	Redelivered bool
 }

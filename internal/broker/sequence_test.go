@@ -14,7 +14,7 @@ import (
 func TestIDCarriesItsSequence(t *testing.T) {
 	for shift := range 63 {
 		sequence := int64(math.MaxInt64) >> shift &^ (0x5a5a5a5a << 1)
-		m := broker.Message{Sequence: sequence, MessageID: broker.NewID(sequence)}
+		m := broker.Message{Sequence: sequence, MessageID: string(broker.AppendID(nil, sequence))}
 		id, err := uuid.Parse(m.MessageID)
 		if got, _ := broker.ReadSequence(nil, m.MessageID); got != sequence || m.SequenceHeaderValue() != "" ||
 			err != nil || id.Version() != 8 || id.Variant() != uuid.RFC4122 {
@@ -26,7 +26,7 @@ func TestIDCarriesItsSequence(t *testing.T) {
 // Brokers hold messages like these, so they must read the same for ever.
 func TestStoredSequences(t *testing.T) {
 	const ours = "01234567-89ab-8cde-8f72-6c62deadbeef"
-	if got := broker.NewID(0x0123456789abcdef); !strings.HasPrefix(got, ours[:28]) {
+	if got := string(broker.AppendID(nil, 0x0123456789abcdef)); !strings.HasPrefix(got, ours[:28]) {
 		t.Errorf("got the id %s", got)
 	}
 	for _, c := range []struct {

@@ -164,11 +164,11 @@ func (d *dispatcher) open(ctx context.Context, id string, l *lock, onlyIfBusy bo
 		return nil, err
 	}
 	returned := first
-	if len(first) > 0 && wire.Returns(&first[len(first)-1].Message) == 0 {
-		returned = first[:slices.IndexFunc(first, func(d broker.Delivery) bool { return wire.Returns(&d.Message) == 0 })]
+	if len(first) > 0 && wire.Returns(first[len(first)-1].Message) == 0 {
+		returned = first[:slices.IndexFunc(first, func(d broker.Delivery) bool { return wire.Returns(d.Message) == 0 })]
 	}
 	slices.SortStableFunc(returned, func(a, b broker.Delivery) int {
-		return cmp.Compare(wire.Position(&a.Message), wire.Position(&b.Message))
+		return cmp.Compare(wire.Position(a.Message), wire.Position(b.Message))
 	})
 	return &Session{dispatcher: d, id: id, queue: queue, lock: l, cursor: c, first: first}, nil
 }

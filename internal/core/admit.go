@@ -129,12 +129,12 @@ func (b *Bus) admitAll(ctx context.Context, ref mapping.Ref, batch []broker.Deli
 	}
 	arrived := b.marks()
 	for i := range batch {
-		copies, ruleFailure, err := b.admit(ctx, ref, &batch[i].Message, arrived)
+		copies, ruleFailure, err := b.admit(ctx, ref, batch[i].Message, arrived)
 		if err != nil {
 			return nil, nil, err
 		}
 		if ruleFailure != nil {
-			dead = append(dead, killed(&batch[i].Message, ref.Queue(), wire.ReasonRuleFailed, ruleFailure.Error()))
+			dead = append(dead, killed(batch[i].Message, ref.Queue(), wire.ReasonRuleFailed, ruleFailure.Error()))
 		}
 		selected = append(selected, copies...)
 	}

@@ -77,7 +77,7 @@ func (br *Browser) Flush(ctx context.Context) error {
 func (br *Browser) keepBatch(ctx context.Context) {
 	for i := range br.batch {
 		if !br.removed[i] {
-			br.cursor.keep(ctx, br.batch[i].Tag, &br.batch[i].Message)
+			br.cursor.keep(ctx, br.batch[i].Tag, br.batch[i].Message)
 		}
 	}
 	br.batch = nil

@@ -60,8 +60,8 @@ func (c *cursor) take(ctx context.Context, n int) (taken []broker.Delivery, err 
 	defer func() {
 		if len(taken) > 0 {
 			last := &taken[len(taken)-1]
-			if c.inReturns = wire.Returns(&last.Message) > 0; !last.Redelivered {
-				c.lastFresh = wire.Sequence(&last.Message)
+			if c.inReturns = wire.Returns(last.Message) > 0; !last.Redelivered {
+				c.lastFresh = wire.Sequence(last.Message)
 			}
 		}
 	}()
@@ -126,7 +126,7 @@ func (c *cursor) keep(ctx context.Context, tag uint64, m *broker.Message) {
 
 func (c *cursor) keepAll(ctx context.Context, deliveries []broker.Delivery) {
 	for i := range deliveries {
-		c.keep(ctx, deliveries[i].Tag, &deliveries[i].Message)
+		c.keep(ctx, deliveries[i].Tag, deliveries[i].Message)
 	}
 }
 
@@ -138,7 +138,7 @@ func (c *cursor) giveBack(ctx context.Context) error {
 	late, err := c.reader.Take(nil)
 	c.keepAll(ctx, late)
 	if len(late) > 0 {
-		c.inReturns = wire.Returns(&late[len(late)-1].Message) > 0
+		c.inReturns = wire.Returns(late[len(late)-1].Message) > 0
 	}
 	if err != nil || len(c.kept) == 0 {
 		return cmp.Or(err, c.reader.Flush(ctx))

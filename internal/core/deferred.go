@@ -87,11 +87,11 @@ func (s *source) search(ctx context.Context, c *cursor, missing map[int64]bool) 
 		n = min(n, batchSize)
 		batch, err := c.take(ctx, n)
 		for _, d := range batch {
-			if sequence := wire.Sequence(&d.Message); missing[sequence] && s.isOwn(&d.Message) {
+			if sequence := wire.Sequence(d.Message); missing[sequence] && s.isOwn(d.Message) {
 				delete(missing, sequence)
 				found = append(found, d)
 			} else {
-				c.keep(ctx, d.Tag, &d.Message)
+				c.keep(ctx, d.Tag, d.Message)
 			}
 		}
 		if err != nil || len(batch) == 0 {

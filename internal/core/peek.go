@@ -154,7 +154,7 @@ func (p *peek) look(ctx context.Context, queue string, deferred bool) error {
 		}
 		depth += len(batch)
 		for i := range batch {
-			m := &batch[i].Message
+			m := batch[i].Message
 			if err := p.consider(ctx, m, wire.Attempts(m), deferred); err != nil {
 				return err
 			}

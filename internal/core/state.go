@@ -85,7 +85,7 @@ func (d *dispatcher) readState(ctx context.Context, id string) (*broker.Message,
 			return nil, err
 		}
 		if len(states) > 0 {
-			return &states[len(states)-1].Message, nil
+			return states[len(states)-1].Message, nil
 		}
 		if err := b.pause(ctx, quiet); err != nil {
 			return nil, err

@@ -91,7 +91,7 @@ func (s *source) add(t *tap, deliveries []broker.Delivery) {
 	for i := range deliveries {
 		d, h := &deliveries[i], &slab[i]
 		t.lastRank++
-		*h = held{msg: &d.Message, tap: t, tag: d.Tag, rank: t.lastRank, consumer: t.consumer, arrived: now, marks: marks, attempts: wire.Attempts(&d.Message)}
+		*h = held{msg: d.Message, tap: t, tag: d.Tag, rank: t.lastRank, consumer: t.consumer, arrived: now, marks: marks, attempts: wire.Attempts(d.Message)}
 		if d.Redelivered {
 			known, isKnown := s.returned[wire.Sequence(h.msg)]
 			// One return, where the queue counts them, is too common to suspect.

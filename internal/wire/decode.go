@@ -25,9 +25,9 @@ func decodeFields(m *broker.Message) Message {
 	decoded.MessageID, decoded.CorrelationID = NilIfEmpty(m.MessageID), NilIfEmpty(m.CorrelationID)
 	decoded.ContentType, decoded.ReplyTo = NilIfEmpty(m.ContentType), NilIfEmpty(m.ReplyTo)
 	if len(m.Headers) > 0 {
-		for _, text := range decoded.texts() {
-			if value, ok := Text(m, text.field); ok && *text.value == nil {
-				*text.value = new(value)
+		for i, text := range decoded.texts() {
+			if value, ok := Text(m, textFields[i]); ok && *text == nil {
+				*text = new(value)
 			}
 		}
 	}

@@ -164,13 +164,14 @@ func (d *Draft) Rewrite(view filter.Message) error {
 		m.Subject = &subject
 		d.set(subjectHeader, subject)
 	}
-	for _, text := range m.texts() {
-		delete(d.Headers, fieldHeaders[text.field])
-		if native := nativeField(&d.Message, text.field); native != nil {
+	for i, text := range m.texts() {
+		field := textFields[i]
+		delete(d.Headers, fieldHeaders[field])
+		if native := nativeField(&d.Message, field); native != nil {
 			*native = ""
 		}
-		if value, ok := view.System[text.field]; ok {
-			*text.value = &value
+		if value, ok := view.System[field]; ok {
+			*text = &value
 		}
 	}
 	if view.TimeToLive > 0 {

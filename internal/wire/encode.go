@@ -43,18 +43,17 @@ type Message struct {
 	To                    *string
 }
 
-type textField struct {
-	field filter.Field
-	value **string
+// textFields are the system properties that have a header in fieldHeaders.
+var textFields = [...]filter.Field{
+	filter.MessageID, filter.CorrelationID, filter.ContentType, filter.ReplyTo,
+	filter.To, filter.SessionID, filter.ReplyToSessionID, filter.PartitionKey,
 }
 
-// texts lists the system properties that have a header in fieldHeaders.
-func (m *Message) texts() [8]textField {
-	return [...]textField{
-		{filter.MessageID, &m.MessageID}, {filter.CorrelationID, &m.CorrelationID},
-		{filter.ContentType, &m.ContentType}, {filter.ReplyTo, &m.ReplyTo}, {filter.To, &m.To},
-		{filter.SessionID, &m.SessionID}, {filter.ReplyToSessionID, &m.ReplyToSessionID},
-		{filter.PartitionKey, &m.PartitionKey},
+// texts points to m's values for textFields. Paired in one struct, they would make every message escape to the heap.
+func (m *Message) texts() [len(textFields)]**string {
+	return [...]**string{
+		&m.MessageID, &m.CorrelationID, &m.ContentType, &m.ReplyTo,
+		&m.To, &m.SessionID, &m.ReplyToSessionID, &m.PartitionKey,
 	}
 }
 
@@ -79,18 +78,18 @@ func Encode(m *Message) (broker.Message, error) {
 
 // setFields writes every system property that m has.
 func (d *Draft) setFields(m *Message) error {
-	for _, text := range m.texts() {
-		if *text.value == nil {
+	for i, text := range m.texts() {
+		if *text == nil {
 			continue
 		}
-		value := **text.value
+		field, value := textFields[i], **text
 		if len(value) > maxShortString {
-			return fmt.Errorf("%s has %d bytes, over the limit of %d: shorten it", text.field, len(value), maxShortString)
+			return fmt.Errorf("%s has %d bytes, over the limit of %d: shorten it", field, len(value), maxShortString)
 		}
-		if native := nativeField(&d.Message, text.field); native != nil {
+		if native := nativeField(&d.Message, field); native != nil {
 			*native = value
 		}
-		d.set(fieldHeaders[text.field], value)
+		d.set(fieldHeaders[field], value)
 	}
 	if m.Subject != nil {
 		d.Key = keyFor(*m.Subject)

@@ -3,6 +3,7 @@ package wire
 import (
 	"hash/fnv"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -34,12 +35,22 @@ func (s *Sequencer) Next() int64 { return s.reserve(1) }
 
 // Stamp numbers the messages in order, and gives an id to each that has none.
 func (s *Sequencer) Stamp(messages []broker.Message) {
-	first := s.reserve(len(messages))
-	for i := range messages {
-		m := &messages[i]
-		m.Sequence = first + int64(i)<<nodeBits
-		if m.MessageID == "" {
-			m.MessageID = broker.NewID(m.Sequence)
+	// Ids share allocations, few enough that one which is kept holds on to little.
+	const idsAtOnce = 16
+	next := s.reserve(len(messages))
+	for chunk := range slices.Chunk(messages, idsAtOnce) {
+		text := make([]byte, 0, idsAtOnce*broker.IDLength)
+		for i := range chunk {
+			chunk[i].Sequence, next = next, next+1<<nodeBits
+			if chunk[i].MessageID == "" {
+				text = broker.AppendID(text, chunk[i].Sequence)
+			}
+		}
+		ids := string(text)
+		for i := range chunk {
+			if chunk[i].MessageID == "" {
+				chunk[i].MessageID, ids = ids[:broker.IDLength], ids[broker.IDLength:]
+			}
 		}
 	}
 }

@@ -32,7 +32,7 @@ type delivery struct {
 
 func (r *spiedReader) hold(deliveries ...broker.Delivery) {
 	for _, d := range deliveries {
-		r.unsettled[d.Tag] = &delivery{Message: d.Message, sequence: wire.Sequence(&d.Message)}
+		r.unsettled[d.Tag] = &delivery{Message: *d.Message, sequence: wire.Sequence(d.Message)}
 		r.spy.announce()
 	}
 }

@@ -37,7 +37,7 @@ func messageArrivesAsSent(f *fixture) {
 	f.must(errors.Join(f.publish("", false, sent...)...))
 	f.equal("the number of the caller's headers", len(full.Headers), headers)
 	for i, d := range f.drain("q", len(sent)) {
-		f.equal("the delivery", d, broker.Delivery{Message: sent[i], Tag: uint64(i + 1)})
+		f.equal("the delivery", d, broker.Delivery{Message: &sent[i], Tag: uint64(i + 1)})
 	}
 }
 

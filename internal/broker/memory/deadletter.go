@@ -31,7 +31,7 @@ func (q *queue) kill(e entry, reason string) {
 		return
 	}
 	dead := *e.message
-	dead.Headers = copyHeaders(e.Headers)
+	dead.Headers, dead.rarities = copyHeaders(e.Headers), new(*e.rarities)
 	dead.recordDeath(q.name, reason)
 	dead.exchange, dead.Expiration, dead.ttl = q.deadExchange, "", unlimited
 	if q.hasDeadKey {

@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,7 +17,12 @@ type message struct {
 	broker.Message
 	exchange string
 	ttl      time.Duration
-	cc, bcc  []any // the keys besides Key by which it is routed
+	*rarities
+}
+
+// rarities is what few messages have. The others share noRarities, and so stay small.
+type rarities struct {
+	cc, bcc []any // the keys besides Key by which it is routed
 
 	// The rest is for dead letters.
 	deaths   []any // the records of the "x-death" header
@@ -24,12 +30,14 @@ type message struct {
 	failures int64 // rejections and lost connections in earlier quorum queues
 }
 
+var noRarities = &rarities{}
+
 // accept fills m with what RabbitMQ would keep of published, or says why it would refuse it.
 func (m *message) accept(exchange string, published *broker.Message) error {
 	if len(published.Body) > maxBody {
 		return fmt.Errorf("%w: its body has %d bytes and the limit is %d", broker.ErrTooLarge, len(published.Body), maxBody)
 	}
-	m.Message, m.exchange, m.ttl = *published, exchange, unlimited
+	m.Message, m.exchange, m.ttl, m.rarities = *published, exchange, unlimited, noRarities
 	if max(len(m.MessageID), len(m.CorrelationID), len(m.ContentType), len(m.ContentEncoding),
 		len(m.ReplyTo), len(m.Type), len(m.AppID), len(m.Expiration)) > maxShortString {
 		return refuse(broker.CodePrecondition, "a property is longer than %d bytes", maxShortString)
@@ -63,11 +71,13 @@ func (m *message) acceptHeaders() error {
 	if size > maxTable {
 		return fmt.Errorf("%w: its headers take %d bytes and the limit is %d", broker.ErrTooLarge, size, maxTable)
 	}
-	if m.cc, err = extraKeys(m.Headers, "CC"); err != nil {
+	cc, ccErr := extraKeys(m.Headers, "CC")
+	bcc, bccErr := extraKeys(m.Headers, "BCC")
+	if err := cmp.Or(ccErr, bccErr); err != nil {
 		return err
 	}
-	if m.bcc, err = extraKeys(m.Headers, "BCC"); err != nil {
-		return err
+	if cc != nil || bcc != nil {
+		m.rarities = &rarities{cc: cc, bcc: bcc}
 	}
 	if m.bcc != nil {
 		m.dropHeader("BCC")

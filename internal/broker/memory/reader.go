@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"slices"
 
 	"github.com/relbus/relbus/internal/broker"
 )
@@ -19,7 +18,7 @@ type reader struct {
 	consumer  *consumer
 	lastTag   uint64
 	unsettled unsettled
-	arrived   []held // not yet seen by Take
+	arrived   []broker.Delivery // not yet seen by Take
 }
 
 func (r *reader) do(ctx context.Context, operation func() error) error {
@@ -91,11 +90,7 @@ func (r *reader) cancel() {
 func (r *reader) Take(into []broker.Delivery) ([]broker.Delivery, error) {
 	r.conn.broker.mu.Lock()
 	defer r.conn.broker.unlock()
-	start := len(into)
-	into = slices.Grow(into, len(r.arrived))[:start+len(r.arrived)]
-	for i := range r.arrived {
-		r.arrived[i].fill(&into[start+i])
-	}
+	into = append(into, r.arrived...)
 	clear(r.arrived)
 	r.arrived = r.arrived[:0]
 	return into, r.err
@@ -113,8 +108,7 @@ func (r *reader) Get(ctx context.Context) (delivery broker.Delivery, ok bool, er
 		q.renew()
 		if ok = q.ready.len() > 0; ok {
 			q.lingering++
-			h := r.hold(&consumer{reader: r, queue: q, ended: true}, q.ready.pop())
-			h.fill(&delivery)
+			delivery = r.hold(&consumer{reader: r, queue: q, ended: true}, q.ready.pop())
 			q.advance()
 		}
 		return nil
@@ -122,12 +116,12 @@ func (r *reader) Get(ctx context.Context) (delivery broker.Delivery, ok bool, er
 	return delivery, ok, err
 }
 
-func (r *reader) hold(c *consumer, e entry) held {
+func (r *reader) hold(c *consumer, e entry) broker.Delivery {
 	r.lastTag++
 	h := held{entry: e, tag: r.lastTag, from: c}
 	r.unsettled.push(h)
 	c.hold(e)
-	return h
+	return h.delivery()
 }
 
 func (r *reader) receive(c *consumer, e entry) {
@@ -142,13 +136,15 @@ func (r *reader) signal() {
 	}
 }
 
-func (h *held) fill(d *broker.Delivery) {
-	d.Message, d.Tag, d.Redelivered = h.Message, h.tag, h.returns > 0
+func (h *held) delivery() broker.Delivery {
 	// Until a dead letter is returned, a quorum queue shows its failures in earlier ones.
 	if count := cmp.Or(h.returns, h.failures); count > 0 && h.from.queue.kind == quorumQueue {
-		d.Headers, d.Redelivered = copyHeaders(d.Headers), true
-		d.Headers["x-delivery-count"] = count
+		counted := h.Message
+		counted.Headers = copyHeaders(h.Headers)
+		counted.Headers["x-delivery-count"] = count
+		return broker.Delivery{Message: &counted, Tag: h.tag, Redelivered: true}
 	}
+	return broker.Delivery{Message: &h.Message, Tag: h.tag, Redelivered: h.returns > 0}
 }
 
 func (r *reader) Settle(tag uint64, verdict broker.Verdict) error {

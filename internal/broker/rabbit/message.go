@@ -164,7 +164,7 @@ func decodeDelivery(d *amqp.Delivery) broker.Delivery {
 	return broker.Delivery{
 		Tag:         d.DeliveryTag,
 		Redelivered: d.Redelivered,
-		Message: broker.Message{
+		Message: &broker.Message{
 			Key:             d.RoutingKey,
 			Sequence:        sequence,
 			Headers:         headers,
