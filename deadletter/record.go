@@ -59,16 +59,17 @@ type recordDeath struct {
 
 func newRecord(m *broker.Message) record {
 	death, _ := wire.DeathOf(m)
+	details := m.Details()
 	r := record{
 		recordKind: recordKind{recordFormat, recordVersion},
 		Death:      recordDeath{death.Reason, death.Description, death.Source, jsonl.Time(death.At), wire.Deaths(m)},
-		Sequence:   m.Sequence, Priority: m.Priority, Headers: typed.Map(m.Headers), Body: new(jsonl.Text(m.Body)),
+		Sequence:   m.Sequence, Priority: details.Priority, Headers: typed.Map(m.Headers), Body: new(jsonl.Text(m.Body)),
 	}
-	for _, field := range r.shortStrings(m) {
+	for _, field := range r.shortStrings(m, &details) {
 		*field.stored = jsonl.Text(*field.live)
 	}
-	if !m.Timestamp.IsZero() {
-		r.Timestamp = new(m.Timestamp.Unix())
+	if !details.Timestamp.IsZero() {
+		r.Timestamp = new(details.Timestamp.Unix())
 	}
 	return r
 }
@@ -79,17 +80,17 @@ type shortString struct {
 	live   *string
 }
 
-func (r *record) shortStrings(m *broker.Message) []shortString {
+func (r *record) shortStrings(m *broker.Message, details *broker.Details) []shortString {
 	return []shortString{
 		{"routingKey", &r.RoutingKey, &m.Key},
 		{"messageId", &r.MessageID, &m.MessageID},
-		{"correlationId", &r.CorrelationID, &m.CorrelationID},
-		{"contentType", &r.ContentType, &m.ContentType},
-		{"contentEncoding", &r.ContentEncoding, &m.ContentEncoding},
-		{"replyTo", &r.ReplyTo, &m.ReplyTo},
-		{"type", &r.Type, &m.Type},
-		{"appId", &r.AppID, &m.AppID},
-		{"userId", &r.UserID, &m.UserID},
+		{"correlationId", &r.CorrelationID, &details.CorrelationID},
+		{"contentType", &r.ContentType, &details.ContentType},
+		{"contentEncoding", &r.ContentEncoding, &details.ContentEncoding},
+		{"replyTo", &r.ReplyTo, &details.ReplyTo},
+		{"type", &r.Type, &details.Type},
+		{"appId", &r.AppID, &details.AppID},
+		{"userId", &r.UserID, &details.UserID},
 		{"expiration", &r.Expiration, &m.Expiration},
 	}
 }
@@ -109,15 +110,16 @@ func parseRecord(line jsonl.Line) (broker.Message, error) {
 	if r.Body == nil {
 		return broker.Message{}, errors.New(`it has no "body"`)
 	}
-	m := broker.Message{Sequence: r.Sequence, Priority: r.Priority, Headers: r.Headers, Body: []byte(*r.Body)}
-	for _, field := range r.shortStrings(&m) {
+	m, details := broker.Message{Sequence: r.Sequence, Headers: r.Headers, Body: []byte(*r.Body)}, broker.Details{Priority: r.Priority}
+	for _, field := range r.shortStrings(&m, &details) {
 		if *field.live = string(*field.stored); len(*field.live) > maxShortString {
 			return broker.Message{}, fmt.Errorf("%q is longer than %d bytes", field.name, maxShortString)
 		}
 	}
 	if r.Timestamp != nil {
-		m.Timestamp = time.Unix(*r.Timestamp, 0).UTC()
+		details.Timestamp = time.Unix(*r.Timestamp, 0).UTC()
 	}
+	m.SetDetails(details)
 	return m, checkHeaders(&m)
 }
 

@@ -26,8 +26,11 @@ func TestVersion1(t *testing.T) {
 			"relbus-dead-at": at.UnixMilli() + 6, "relbus-dead-source": "jobs", "relbus-earlier-deaths": int64(1),
 		}},
 		{
-			Key: "key", CorrelationID: "\xfe", ContentType: "application/x-thing", ContentEncoding: "gzip", ReplyTo: "back", Type: "T",
-			AppID: "A", UserID: "U", Expiration: "60000", Timestamp: at, Priority: 5, Body: []byte{0, 0xff},
+			Key: "key", Expiration: "60000", Body: []byte{0, 0xff},
+			Optional: &broker.Details{
+				CorrelationID: "\xfe", ContentType: "application/x-thing", ContentEncoding: "gzip", ReplyTo: "back", Type: "T",
+				AppID: "A", UserID: "U", Timestamp: at, Priority: 5,
+			},
 			Headers: routing.Table{
 				"bytes": []byte{1}, "none": nil, "small": int8(-1),
 				"x-death": []any{routing.Table{"count": int64(3), "queue": "theirs", "reason": "rejected", "time": at}},

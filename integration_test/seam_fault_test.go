@@ -263,7 +263,7 @@ func TestSeamNoInputClosesTheConnection(t *testing.T) {
 
 	long := strings.Repeat("\xff", 255)
 	seamMust(t, s.send(ctx, broker.Message{
-		Key: "q", MessageID: long, CorrelationID: long, Type: long, Timestamp: time.Unix(-1, 0),
+		Key: "q", MessageID: long, Optional: &broker.Details{CorrelationID: long, Type: long, Timestamp: time.Unix(-1, 0)},
 		Headers: routing.Table{long: long, "big": make([]byte, 110<<10), "int": 1 << 40},
 	}))
 	r, _ := s.reader()

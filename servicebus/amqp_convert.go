@@ -52,9 +52,11 @@ func (a *AMQPAnnotatedMessage) encode() (broker.Message, error) {
 		return broker.Message{}, err
 	}
 	d := wire.Draft{Message: encoded}
-	if d.ContentEncoding = orZero(orZero(a.Properties).ContentEncoding); len(d.ContentEncoding) > 255 {
+	details := d.Details()
+	if details.ContentEncoding = orZero(orZero(a.Properties).ContentEncoding); len(details.ContentEncoding) > 255 {
 		return broker.Message{}, errors.New("ContentEncoding is over 255 bytes: shorten it")
 	}
+	d.SetDetails(details)
 	err = d.SetExtras(extras)
 	return d.Message, err
 }
@@ -185,20 +187,20 @@ type rawParts struct {
 }
 
 func (r *rawParts) fill(m *ReceivedMessage, from *broker.Message) *AMQPAnnotatedMessage {
-	a, p := &r.message, &r.properties
+	a, p, details := &r.message, &r.properties, from.Details()
 	r.data[0] = m.Body
-	r.header = AMQPAnnotatedMessageHeader{DeliveryCount: m.DeliveryCount - 1, Durable: true, Priority: from.Priority, TTL: orZero(m.TimeToLive)}
+	r.header = AMQPAnnotatedMessageHeader{DeliveryCount: m.DeliveryCount - 1, Durable: true, Priority: details.Priority, TTL: orZero(m.TimeToLive)}
 	a.ApplicationProperties, a.Body.Data, a.DeliveryTag, a.Header, a.Properties = m.ApplicationProperties, r.data[:], m.LockToken[:], &r.header, p
-	p.ContentEncoding, p.ContentType, p.GroupID, p.ReplyToGroupID = wire.NilIfEmpty(from.ContentEncoding), m.ContentType, m.SessionID, m.ReplyToSessionID
+	p.ContentEncoding, p.ContentType, p.GroupID, p.ReplyToGroupID = wire.NilIfEmpty(details.ContentEncoding), m.ContentType, m.SessionID, m.ReplyToSessionID
 	p.MessageID, p.ReplyTo, p.Subject, p.To = m.MessageID, m.ReplyTo, m.Subject, m.To
 	if m.CorrelationID != nil {
 		p.CorrelationID = *m.CorrelationID
 	}
-	if from.UserID != "" {
-		p.UserID = []byte(from.UserID)
+	if details.UserID != "" {
+		p.UserID = []byte(details.UserID)
 	}
-	if !from.Timestamp.IsZero() {
-		p.CreationTime = new(from.Timestamp)
+	if !details.Timestamp.IsZero() {
+		p.CreationTime = new(details.Timestamp)
 	}
 	if extras := wire.Extras(from); extras != nil {
 		r.fillExtras(m, extras)

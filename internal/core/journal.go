@@ -105,7 +105,7 @@ func (j *journal) append(ctx context.Context, records ...any) error {
 		if err != nil {
 			return err
 		}
-		messages[i] = broker.Message{Key: j.stream, ContentType: "application/json", Body: body}
+		messages[i] = broker.Message{Key: j.stream, Optional: &broker.Details{ContentType: "application/json"}, Body: body}
 	}
 	unrouted, err := j.bus.publish(ctx, "", messages, true)
 	if err != nil || len(unrouted) == 0 {

@@ -22,8 +22,10 @@ func decodeFields(m *broker.Message) Message {
 	if subject, ok := Text(m, filter.Subject); ok {
 		decoded.Subject = new(subject)
 	}
-	decoded.MessageID, decoded.CorrelationID = NilIfEmpty(m.MessageID), NilIfEmpty(m.CorrelationID)
-	decoded.ContentType, decoded.ReplyTo = NilIfEmpty(m.ContentType), NilIfEmpty(m.ReplyTo)
+	decoded.MessageID = NilIfEmpty(m.MessageID)
+	if d := m.Optional; d != nil {
+		decoded.CorrelationID, decoded.ContentType, decoded.ReplyTo = NilIfEmpty(d.CorrelationID), NilIfEmpty(d.ContentType), NilIfEmpty(d.ReplyTo)
+	}
 	if len(m.Headers) > 0 {
 		for i, text := range decoded.texts() {
 			if value, ok := Text(m, textFields[i]); ok && *text == nil {
@@ -78,7 +80,8 @@ func Text(m *broker.Message, field filter.Field) (string, bool) {
 		}
 		return m.Key, m.Key != ""
 	}
-	if native := nativeField(m, field); native != nil && *native != "" {
+	details := m.Details()
+	if native := nativeField(m, &details, field); native != nil && *native != "" {
 		return *native, true
 	}
 	if len(m.Headers) == 0 {
@@ -110,10 +113,10 @@ func Enqueued(m *broker.Message) time.Time {
 		return at
 	}
 	if m.Sequence == 0 {
-		if m.Timestamp.IsZero() {
-			return time.Now().Truncate(time.Millisecond).UTC()
+		if at := m.Details().Timestamp; !at.IsZero() {
+			return at.UTC()
 		}
-		return m.Timestamp.UTC()
+		return time.Now().Truncate(time.Millisecond).UTC()
 	}
 	sent := SequenceTime(m.Sequence)
 	if due := Scheduled(m); due.After(sent) {

@@ -13,8 +13,9 @@ import (
 
 func TestAForeignMessage(t *testing.T) {
 	m := &broker.Message{
-		Key: "key", Body: []byte("b"), CorrelationID: "c", ContentType: "t", Expiration: "60000", Timestamp: noon, UserID: "them", AppID: "app", Priority: 3,
-		Headers: routing.Table{"n": int32(1), "table": routing.Table{"at": noon}, "CC": []any{"other"}, "x-delivery-count": int32(4)},
+		Key: "key", Body: []byte("b"), Expiration: "60000",
+		Optional: &broker.Details{CorrelationID: "c", ContentType: "t", Timestamp: noon, UserID: "them", AppID: "app", Priority: 3},
+		Headers:  routing.Table{"n": int32(1), "table": routing.Table{"at": noon}, "CC": []any{"other"}, "x-delivery-count": int32(4)},
 	}
 	decoded := wire.Message{
 		Subject: new("key"), Body: []byte("b"), CorrelationID: new("c"), ContentType: new("t"), TimeToLive: new(time.Minute),
@@ -27,8 +28,8 @@ func TestAForeignMessage(t *testing.T) {
 
 	moved := wire.Redraft(m).ForQueue("queue")
 	want(t, "moved", wire.Decode(&moved), decoded)
-	want(t, "identity", []any{wire.Sequence(&moved), wire.Enqueued(&moved), moved.AppID, moved.Priority}, []any{wire.Sequence(m), noon, "app", uint8(3)})
-	want(t, "what the broker would act on", []any{moved.UserID, moved.Headers["CC"], moved.Headers["x-delivery-count"]}, []any{"", nil, nil})
+	want(t, "identity", []any{wire.Sequence(&moved), wire.Enqueued(&moved), moved.Details().AppID, moved.Details().Priority}, []any{wire.Sequence(m), noon, "app", uint8(3)})
+	want(t, "what the broker would act on", []any{moved.Details().UserID, moved.Headers["CC"], moved.Headers["x-delivery-count"]}, []any{"", nil, nil})
 	want(t, "headers of the original", len(m.Headers), 4)
 }
 
@@ -61,7 +62,7 @@ func TestOurHeadersMayHoldAnything(t *testing.T) {
 		m := &broker.Message{
 			Body: []byte("b"), Headers: rapid.MapOf(rapid.SampledFrom(names), values).Draw(t, "headers"),
 			Expiration: rapid.SampledFrom([]string{"", "0", "-1", "soon", "9223372036854775807"}).Draw(t, "expiration"),
-			Timestamp:  time.Unix(rapid.Int64Range(0, 1<<45).Draw(t, "timestamp"), 0),
+			Optional:   &broker.Details{Timestamp: time.Unix(rapid.Int64Range(0, 1<<45).Draw(t, "timestamp"), 0)},
 		}
 		decoded := wire.Decode(m)
 		if string(decoded.Body) != "b" || decoded.TimeToLive != nil && *decoded.TimeToLive <= 0 || wire.Sequence(m) <= 0 || wire.Attempts(m) >= 1<<31 {

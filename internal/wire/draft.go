@@ -18,7 +18,9 @@ type Draft struct{ broker.Message }
 // discards a message whose x-death makes its path look like a cycle.
 func Redraft(m *broker.Message) *Draft {
 	d := &Draft{*m}
-	d.UserID = ""
+	details := d.Details()
+	details.UserID = ""
+	d.SetDetails(details)
 	d.Headers = make(routing.Table, len(m.Headers)+4)
 	for name, value := range m.Headers {
 		switch {
@@ -167,9 +169,7 @@ func (d *Draft) Rewrite(view filter.Message) error {
 	for i, text := range m.texts() {
 		field := textFields[i]
 		delete(d.Headers, fieldHeaders[field])
-		if native := nativeField(&d.Message, field); native != nil {
-			*native = ""
-		}
+		d.setNative(field, "")
 		if value, ok := view.System[field]; ok {
 			*text = &value
 		}

@@ -86,9 +86,7 @@ func (d *Draft) setFields(m *Message) error {
 		if len(value) > maxShortString {
 			return fmt.Errorf("%s has %d bytes, over the limit of %d: shorten it", field, len(value), maxShortString)
 		}
-		if native := nativeField(&d.Message, field); native != nil {
-			*native = value
-		}
+		d.setNative(field, value)
 		d.set(fieldHeaders[field], value)
 	}
 	if m.Subject != nil {
@@ -109,17 +107,26 @@ func (d *Draft) setFields(m *Message) error {
 	return nil
 }
 
+// setNative sets the AMQP property for a field, if there is one.
+func (d *Draft) setNative(field filter.Field, value string) {
+	details := d.Details()
+	if native := nativeField(&d.Message, &details, field); native != nil {
+		*native = value
+		d.SetDetails(details)
+	}
+}
+
 // nativeField returns the AMQP property for a field, or nil if there is none.
-func nativeField(m *broker.Message, field filter.Field) *string {
+func nativeField(m *broker.Message, details *broker.Details, field filter.Field) *string {
 	switch field {
 	case filter.MessageID:
 		return &m.MessageID
 	case filter.CorrelationID:
-		return &m.CorrelationID
+		return &details.CorrelationID
 	case filter.ContentType:
-		return &m.ContentType
+		return &details.ContentType
 	case filter.ReplyTo:
-		return &m.ReplyTo
+		return &details.ReplyTo
 	default:
 		return nil
 	}
@@ -152,8 +159,11 @@ func ceilMillis(d time.Duration) int64 {
 // Size estimates the bytes that m takes on the wire.
 func Size(m *broker.Message) int {
 	const framing = 100 // With a generated id.
-	return framing + len(m.Body) + len(m.Key) + len(m.MessageID) + len(m.CorrelationID) +
-		len(m.ContentType) + len(m.ReplyTo) + valueSize(m.Headers)
+	size := framing + len(m.Body) + len(m.Key) + len(m.MessageID) + valueSize(m.Headers)
+	if d := m.Optional; d != nil {
+		size += len(d.CorrelationID) + len(d.ContentType) + len(d.ReplyTo)
+	}
+	return size
 }
 
 // MatchArguments gives the arguments that bind a headers exchange to the

@@ -34,7 +34,8 @@ func want[T any](t *testing.T, what string, got, wanted T) {
 // Messages outlive releases in queues. Add to this table; never change it.
 func TestTheStoredFormat(t *testing.T) {
 	stored := broker.Message{
-		Key: "queue", Body: []byte("body"), MessageID: "id", CorrelationID: "correlation", ContentType: "text/plain", ReplyTo: "reply",
+		Key: "queue", Body: []byte("body"), MessageID: "id",
+		Optional: &broker.Details{CorrelationID: "correlation", ContentType: "text/plain", ReplyTo: "reply"},
 		Headers: routing.Table{
 			"relbus-message-id": "id", "relbus-correlation-id": "correlation", "relbus-content-type": "text/plain", "relbus-reply-to": "reply",
 			"relbus-to": "to", "relbus-session-id": "session", "relbus-reply-to-session-id": "reply-session", "relbus-partition-key": "key",

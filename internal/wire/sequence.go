@@ -85,11 +85,11 @@ func Sequence(m *broker.Message) int64 {
 	if m.Sequence != 0 {
 		return m.Sequence
 	}
-	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(m.MessageID + "\x00" + m.Key + "\x00" + m.CorrelationID + "\x00"))
+	hash, details := fnv.New64a(), m.Details()
+	_, _ = hash.Write([]byte(m.MessageID + "\x00" + m.Key + "\x00" + details.CorrelationID + "\x00"))
 	_, _ = hash.Write(m.Body)
 	sum := int64(hash.Sum64() >> 2) //nolint:gosec // 62 bits fit.
-	if second := SequenceAt(m.Timestamp); !m.Timestamp.IsZero() && second > 0 && second < (maxMicros-1e6)<<nodeBits {
+	if second := SequenceAt(details.Timestamp); !details.Timestamp.IsZero() && second > 0 && second < (maxMicros-1e6)<<nodeBits {
 		return second + sum%(1e6<<nodeBits)
 	}
 	return sum | 1

@@ -29,8 +29,11 @@ func messageArrivesAsSent(f *fixture) {
 			"table": routing.Table{"deeper": routing.Table{"list": []any{true}}},
 		},
 		Body:      bytes.Repeat([]byte("several frames "), 30_000),
-		MessageID: "id", CorrelationID: "correlation", ContentType: "text/plain", ContentEncoding: "identity",
-		ReplyTo: "replies", Type: "type", AppID: "app", Expiration: "600000", Timestamp: moment, Priority: 3,
+		MessageID: "id", Expiration: "600000",
+		Optional: &broker.Details{
+			CorrelationID: "correlation", ContentType: "text/plain", ContentEncoding: "identity",
+			ReplyTo: "replies", Type: "type", AppID: "app", Timestamp: moment, Priority: 3,
+		},
 	}
 	sent := []broker.Message{full, {Key: "q", Sequence: 1}, {Key: "q"}, {Key: "q", Sequence: 2}}
 	headers := len(full.Headers)
@@ -47,12 +50,12 @@ func badMessagesFailAlone(f *fixture) {
 	bad := map[string]broker.Message{
 		"key":                {Key: long},
 		"message id":         {Key: "q", MessageID: long},
-		"correlation id":     {Key: "q", CorrelationID: long},
-		"content type":       {Key: "q", ContentType: long},
-		"content encoding":   {Key: "q", ContentEncoding: long},
-		"reply-to":           {Key: "q", ReplyTo: long},
-		"type":               {Key: "q", Type: long},
-		"app id":             {Key: "q", AppID: long},
+		"correlation id":     {Key: "q", Optional: &broker.Details{CorrelationID: long}},
+		"content type":       {Key: "q", Optional: &broker.Details{ContentType: long}},
+		"content encoding":   {Key: "q", Optional: &broker.Details{ContentEncoding: long}},
+		"reply-to":           {Key: "q", Optional: &broker.Details{ReplyTo: long}},
+		"type":               {Key: "q", Optional: &broker.Details{Type: long}},
+		"app id":             {Key: "q", Optional: &broker.Details{AppID: long}},
 		"expiration":         {Key: "q", Expiration: "soon"},
 		"distant expiration": {Key: "q", Expiration: "315360000001"},
 		"header name":        {Key: "q", Headers: routing.Table{long: 1}},

@@ -31,7 +31,7 @@ func concurrentPublishersKeepTheirOrder(f *fixture) {
 			wg.Go(func() {
 				messages := make([]broker.Message, each)
 				for i := range messages {
-					messages[i] = broker.Message{Key: "q", AppID: strconv.Itoa(p), Body: []byte(strconv.Itoa(i))}
+					messages[i] = broker.Message{Key: "q", MessageID: strconv.Itoa(p), Body: []byte(strconv.Itoa(i))}
 				}
 				for batch := range slices.Chunk(messages, 1+p*20) {
 					if errs := f.conn.Publish(f.ctx, exchange, batch, p%2 == 0); errs != nil {
@@ -43,7 +43,7 @@ func concurrentPublishersKeepTheirOrder(f *fixture) {
 		wg.Wait()
 		got := map[string][]string{}
 		for _, d := range f.drain("q", publishers*each) {
-			got[d.AppID] = append(got[d.AppID], string(d.Body))
+			got[d.MessageID] = append(got[d.MessageID], string(d.Body))
 		}
 		for p := range publishers {
 			f.equal("one publisher's messages", got[strconv.Itoa(p)], numbers(0, each))

@@ -38,16 +38,19 @@ func (m *message) accept(exchange string, published *broker.Message) error {
 		return fmt.Errorf("%w: its body has %d bytes and the limit is %d", broker.ErrTooLarge, len(published.Body), maxBody)
 	}
 	m.Message, m.exchange, m.ttl, m.rarities = *published, exchange, unlimited, noRarities
-	if max(len(m.MessageID), len(m.CorrelationID), len(m.ContentType), len(m.ContentEncoding),
-		len(m.ReplyTo), len(m.Type), len(m.AppID), len(m.Expiration)) > maxShortString {
+	details := m.Details()
+	if max(len(m.MessageID), len(m.Expiration), len(details.CorrelationID), len(details.ContentType),
+		len(details.ContentEncoding), len(details.ReplyTo), len(details.Type), len(details.AppID)) > maxShortString {
 		return refuse(broker.CodePrecondition, "a property is longer than %d bytes", maxShortString)
 	}
 	if err := checkName("routing key", m.Key); err != nil {
 		return err
 	}
-	m.UserID = ""
-	if !m.Timestamp.IsZero() {
-		m.Timestamp = time.Unix(m.Timestamp.Unix(), 0)
+	if m.Optional != nil {
+		if details.UserID = ""; !details.Timestamp.IsZero() {
+			details.Timestamp = time.Unix(details.Timestamp.Unix(), 0)
+		}
+		m.SetDetails(details)
 	}
 	if m.Expiration != "" {
 		ms, err := strconv.ParseUint(m.Expiration, 10, 64)

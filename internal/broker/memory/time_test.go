@@ -86,7 +86,7 @@ func TestARetryLoopCountsItsDeaths(t *testing.T) {
 			time.Sleep(time.Second)
 			f.info("work")
 		}
-		want := broker.Message{Key: "work", Headers: table{
+		want := &broker.Message{Key: "work", Headers: table{
 			"mine": 1,
 			"x-death": []any{
 				table{"queue": "wait", "reason": "expired", "count": int64(2), "time": start.Add(time.Second), "exchange": "", "routing-keys": []any{"wait"}},

@@ -74,7 +74,8 @@ func (l *limits) checkBody(m *broker.Message) error {
 // encode converts a message. It may use scratch for the headers, so the result
 // holds only until the next call with the same scratch.
 func (l *limits) encode(m *broker.Message, scratch amqp.Table) (amqp.Publishing, error) {
-	if err := checkProperties(m); err != nil {
+	details := m.Details()
+	if err := checkProperties(m, &details); err != nil {
 		return amqp.Publishing{}, err
 	}
 	if err := l.checkBody(m); err != nil {
@@ -98,15 +99,15 @@ func (l *limits) encode(m *broker.Message, scratch amqp.Table) (amqp.Publishing,
 		DeliveryMode:    amqp.Persistent,
 		Body:            m.Body,
 		MessageId:       m.MessageID,
-		CorrelationId:   m.CorrelationID,
-		ContentType:     m.ContentType,
-		ContentEncoding: m.ContentEncoding,
-		ReplyTo:         m.ReplyTo,
-		Type:            m.Type,
-		AppId:           m.AppID,
+		CorrelationId:   details.CorrelationID,
+		ContentType:     details.ContentType,
+		ContentEncoding: details.ContentEncoding,
+		ReplyTo:         details.ReplyTo,
+		Type:            details.Type,
+		AppId:           details.AppID,
 		Expiration:      m.Expiration,
-		Timestamp:       m.Timestamp,
-		Priority:        m.Priority,
+		Timestamp:       details.Timestamp,
+		Priority:        details.Priority,
 	}, nil
 }
 
@@ -129,15 +130,15 @@ func (l *limits) headers(table routing.Table) (amqp.Table, error) {
 	return headers, nil
 }
 
-func checkProperties(m *broker.Message) error {
+func checkProperties(m *broker.Message, details *broker.Details) error {
 	for _, property := range [...]struct{ name, value string }{
 		{"message id", m.MessageID},
-		{"correlation id", m.CorrelationID},
-		{"content type", m.ContentType},
-		{"content encoding", m.ContentEncoding},
-		{"reply-to address", m.ReplyTo},
-		{"message type", m.Type},
-		{"application id", m.AppID},
+		{"correlation id", details.CorrelationID},
+		{"content type", details.ContentType},
+		{"content encoding", details.ContentEncoding},
+		{"reply-to address", details.ReplyTo},
+		{"message type", details.Type},
+		{"application id", details.AppID},
 		{"expiration", m.Expiration},
 	} {
 		if len(property.value) > maxShortString {
@@ -161,25 +162,17 @@ func decodeDelivery(d *amqp.Delivery) broker.Delivery {
 	if len(d.Headers) > 0 {
 		headers = decodeTable(d.Headers)
 	}
-	return broker.Delivery{
-		Tag:         d.DeliveryTag,
-		Redelivered: d.Redelivered,
-		Message: &broker.Message{
-			Key:             d.RoutingKey,
-			Sequence:        sequence,
-			Headers:         headers,
-			Body:            d.Body,
-			MessageID:       d.MessageId,
-			CorrelationID:   d.CorrelationId,
-			ContentType:     d.ContentType,
-			ContentEncoding: d.ContentEncoding,
-			ReplyTo:         d.ReplyTo,
-			Type:            d.Type,
-			AppID:           d.AppId,
-			UserID:          d.UserId,
-			Expiration:      d.Expiration,
-			Timestamp:       d.Timestamp,
-			Priority:        d.Priority,
-		},
-	}
+	m := &broker.Message{Key: d.RoutingKey, Sequence: sequence, Headers: headers, Body: d.Body, MessageID: d.MessageId, Expiration: d.Expiration}
+	m.SetDetails(broker.Details{
+		CorrelationID:   d.CorrelationId,
+		ContentType:     d.ContentType,
+		ContentEncoding: d.ContentEncoding,
+		ReplyTo:         d.ReplyTo,
+		Type:            d.Type,
+		AppID:           d.AppId,
+		UserID:          d.UserId,
+		Timestamp:       d.Timestamp,
+		Priority:        d.Priority,
+	})
+	return broker.Delivery{Message: m, Tag: d.DeliveryTag, Redelivered: d.Redelivered}
 }
