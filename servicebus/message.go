@@ -117,7 +117,7 @@ type receivedParts struct {
 }
 
 func newReceivedMessage(r *core.Received) *ReceivedMessage {
-	sent := wire.Decode(r.Message)
+	sent := wire.DecodeAllButID(r.Message)
 	p := &receivedParts{sequence: wire.Sequence(r.Message), enqueued: wire.Enqueued(r.Message), lockedUntil: r.LockedUntil}
 	m := &p.message
 	m.ApplicationProperties, m.Body, m.MessageID = sent.ApplicationProperties, sent.Body, r.Message.MessageID

@@ -12,6 +12,15 @@ import (
 
 // Decode reads any AMQP message, ours or foreign. The result shares nothing with m.
 func Decode(m *broker.Message) Message {
+	decoded := DecodeAllButID(m)
+	if id, ok := Text(m, filter.MessageID); ok {
+		decoded.MessageID = &id
+	}
+	return decoded
+}
+
+// DecodeAllButID spares an allocation to a caller that has the id from m.
+func DecodeAllButID(m *broker.Message) Message {
 	decoded := decodeFields(m)
 	decoded.Body = bytes.Clone(m.Body)
 	return decoded
@@ -22,13 +31,9 @@ func decodeFields(m *broker.Message) Message {
 	if subject, ok := Text(m, filter.Subject); ok {
 		decoded.Subject = new(subject)
 	}
-	decoded.MessageID = NilIfEmpty(m.MessageID)
-	if d := m.Optional; d != nil {
-		decoded.CorrelationID, decoded.ContentType, decoded.ReplyTo = NilIfEmpty(d.CorrelationID), NilIfEmpty(d.ContentType), NilIfEmpty(d.ReplyTo)
-	}
-	if len(m.Headers) > 0 {
+	if len(m.Headers) > 0 || m.Optional != nil {
 		for i, text := range decoded.texts() {
-			if value, ok := Text(m, textFields[i]); ok && *text == nil {
+			if value, ok := Text(m, textFields[i]); ok && textFields[i] != filter.MessageID {
 				*text = new(value)
 			}
 		}
