@@ -128,7 +128,6 @@ func TestHalfPresentEntityLosesNothing(t *testing.T) {
 		m := f.receiveOne(r)
 		f.failsWith(r.DeadLetterMessage(f.ctx, m, nil), servicebus.CodeNotFound, "q-DLQ")
 		f.ok(r.CompleteMessage(f.ctx, m, nil))
-		f.ok(r.Close(f.ctx)) // RabbitMQ 3 may not tell its consumer: see docs/faults.md.
 
 		_, err = ch.QueueDelete("q", false, false, false)
 		f.ok(err)

@@ -24,6 +24,8 @@ type Dialer interface {
 // All that it declares is durable, except by DeclareExclusive.
 type Conn interface {
 	DeclareExchange(ctx context.Context, exchange routing.Exchange) error
+	// DeclareQueue may wait a moment if this connection has just deleted the
+	// queue, or found it missing, so that its consumers are told first.
 	DeclareQueue(ctx context.Context, queue routing.Queue) (QueueStats, error)
 	// DeclareExclusive declares a queue that keeps no message and is deleted
 	// with this connection. It fails with CodeLocked if another has it.

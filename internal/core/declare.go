@@ -27,6 +27,14 @@ func (b *Bus) declareQueue(ctx context.Context, queue routing.Queue) error {
 	return err
 }
 
+// declareIfMissing looks first, which tells the seam that the queue may just have been deleted.
+func (b *Bus) declareIfMissing(ctx context.Context, queue routing.Queue) error {
+	if exists, _ := b.queueExists(ctx, queue.Name); exists {
+		return nil
+	}
+	return b.declareQueue(ctx, queue)
+}
+
 func (b *Bus) declareExchange(ctx context.Context, exchange routing.Exchange) error {
 	return b.control.do(ctx, func(conn broker.Conn) error { return conn.DeclareExchange(ctx, exchange) })
 }

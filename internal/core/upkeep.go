@@ -72,7 +72,7 @@ func (b *Bus) DeclareMissing(ctx context.Context, definitions []mapping.Definiti
 		if err := b.addExchanges(ctx, add.Exchanges, definitions); err != nil {
 			return err
 		}
-		if err := inParallel(ctx, add.Queues, b.declareQueue); err != nil {
+		if err := inParallel(ctx, add.Queues, b.declareIfMissing); err != nil {
 			return err
 		}
 		keepDeadLetterKeys(add.Bindings, live)

@@ -2,6 +2,7 @@ package brokertest
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/relbus/relbus/internal/broker"
@@ -14,6 +15,7 @@ var readerCases = []testCase{
 	{"Get", get},
 	{"MissingQueue", missingQueue},
 	{"QueueDeletedUnderConsumer", queueDeletedUnderConsumer},
+	{"QueueMadeAnewUnderConsumer", queueMadeAnewUnderConsumer},
 	{"CloseRestoresOrder", closeRestoresOrder},
 	{"CloseOutlivesItsContext", closeOutlivesItsContext},
 }
@@ -108,6 +110,24 @@ func queueDeletedUnderConsumer(f *fixture) {
 		f.refused("Cancel", r.Cancel(f.ctx), broker.CodeNotFound)
 		f.refused("Start", r.Start(f.ctx, 1), broker.CodeNotFound)
 		r.Close(f.ctx)
+	}
+}
+
+// The consumer must learn of it, whether the maker deleted the queue or only found it gone.
+func queueMadeAnewUnderConsumer(f *fixture) {
+	f.queue("q", nil)
+	for _, deleter := range []broker.Conn{f.conn, f.dial()} {
+		r := f.reader(f.dial(), "q")
+		f.must(r.Start(f.ctx, 1))
+		f.must(deleter.DeleteQueue(f.ctx, "q"))
+		if deleter != f.conn {
+			f.refused("StatQueue", errOf(f.conn.StatQueue(f.ctx, "q")), broker.CodeNotFound)
+		}
+		f.queue("q", nil)
+		if err := r.awaitFailure(); !errors.Is(err, broker.ErrClosed) {
+			f.refused("Take", err, broker.CodeNotFound)
+		}
+		f.equal("the new queue's consumers", f.stats("q").Consumers, 0)
 	}
 }
 

@@ -3,6 +3,7 @@ package rabbit
 import (
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,9 +20,11 @@ const (
 )
 
 type conn struct {
-	amqp   *amqp.Connection
-	socket *socket
-	limits limits
+	amqp       *amqp.Connection
+	socket     *socket
+	limits     limits
+	isVersion3 bool
+	tombstones tombstones
 	// calls has one slot for each round trip that may run at once. A slot is
 	// an idle channel, or nil if that has yet to be opened.
 	calls chan *channel
@@ -44,10 +47,12 @@ func newConn(connection *amqp.Connection, s *socket) *conn {
 	callChannels := max(1, min(channels/8, maxCallChannels))
 	stragglers := min(channels/8, maxStragglers)
 	publishChannels := max(1, min(channels/4, maxPublishChannels))
+	version, _ := connection.Properties["version"].(string)
 	c := &conn{
 		amqp:       connection,
 		socket:     s,
 		limits:     limits{frame: connection.Config.FrameSize},
+		isVersion3: strings.HasPrefix(version, "3."),
 		calls:      make(chan *channel, callChannels),
 		stragglers: make(chan struct{}, stragglers),
 		maxReaders: channels - callChannels - stragglers - publishChannels,

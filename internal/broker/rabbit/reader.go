@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -299,15 +298,13 @@ func (r *reader) cancel() error {
 // queue returns those that a cancel overtakes: behind any returned before, and on
 // RabbitMQ 3 shuffled, if they are many. No verdict is sent meanwhile.
 func (r *reader) awaitDeliveries(c *consumer) {
-	version, _ := r.conn.amqp.Properties["version"].(string)
-	shuffles := strings.HasPrefix(version, "3.")
 	start := time.Now()
 	for held, lastNews := -1, start; time.Since(lastNews) < applyTime && !r.channel.IsClosed(); r.pause(time.Millisecond) {
 		r.mu.Lock()
 		now, inReturns := r.ledger.heldBy(c.source), r.inReturns
 		r.mu.Unlock()
 		room := r.prefetch - now
-		if room <= 0 || !inReturns && (!shuffles || room <= maxRequeueRun || time.Since(start) > requeueTimeout) {
+		if room <= 0 || !inReturns && (!r.conn.isVersion3 || room <= maxRequeueRun || time.Since(start) > requeueTimeout) {
 			return
 		}
 		if now != held {

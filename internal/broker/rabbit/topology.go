@@ -34,6 +34,11 @@ func (c *conn) DeclareQueue(ctx context.Context, queue routing.Queue) (broker.Qu
 	if err != nil {
 		return broker.QueueStats{}, err
 	}
+	if queue.Arguments["x-queue-type"] == "quorum" {
+		if err := c.tombstones.await(ctx, queue.Name); err != nil {
+			return broker.QueueStats{}, err
+		}
+	}
 	return c.queueCall(ctx, queue.Name, func(ch *channel) (amqp.Queue, error) {
 		return ch.QueueDeclare(queue.Name, true, false, false, false, arguments)
 	})
@@ -48,9 +53,13 @@ func (c *conn) DeclareExclusive(ctx context.Context, name string) error {
 }
 
 func (c *conn) StatQueue(ctx context.Context, name string) (broker.QueueStats, error) {
-	return c.queueCall(ctx, name, func(ch *channel) (amqp.Queue, error) {
+	stats, err := c.queueCall(ctx, name, func(ch *channel) (amqp.Queue, error) {
 		return ch.QueueDeclarePassive(name, true, false, false, false, nil)
 	})
+	if c.isVersion3 && broker.Is(err, broker.CodeNotFound) {
+		c.tombstones.add(name) // Someone else may just have deleted it.
+	}
+	return stats, err
 }
 
 func (c *conn) DeleteQueue(ctx context.Context, name string) error {
@@ -58,6 +67,9 @@ func (c *conn) DeleteQueue(ctx context.Context, name string) error {
 		_, err := ch.QueueDelete(name, false, false, false)
 		return amqp.Queue{}, err
 	})
+	if c.isVersion3 {
+		c.tombstones.add(name)
+	}
 	return err
 }
 
