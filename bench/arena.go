@@ -22,8 +22,10 @@ const (
 	relbus    = "relbus"
 	processor = "processor"
 	raw       = "raw"
-	watermill = "watermill"
-	gocloud   = "gocloud"
+	// unconfirmed is raw with confirms off: no rival, but a measure of what the broker can take at all.
+	unconfirmed = "unconfirmed"
+	watermill   = "watermill"
+	gocloud     = "gocloud"
 )
 
 const (

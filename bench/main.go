@@ -55,7 +55,7 @@ func parseFlags() (*config, error) {
 	for _, w := range works {
 		names = append(names, w.name)
 	}
-	allTypes, allContenders := []string{"quorum", "classic"}, []string{relbus, processor, raw, watermill, gocloud}
+	allTypes, allContenders := []string{"quorum", "classic"}, []string{relbus, processor, raw, unconfirmed, watermill, gocloud}
 	rows := flag.String("rows", strings.Join(names, ","), "the work to measure")
 	types := flag.String("queues", strings.Join(allTypes, ","), "the queue types")
 	only := flag.String("only", strings.Join(allContenders, ","), "the contenders")

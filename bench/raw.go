@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/google/uuid"
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -23,22 +24,24 @@ func confirmed(ctx context.Context, confirm *amqp.DeferredConfirmation) error {
 	return err
 }
 
-// rawPipelined shares the messages in flight out among channels, as relbus does.
-func rawPipelined(a *arena) (job, error) {
+// onChannels shares the messages out among channels, as relbus does.
+func onChannels(a *arena, open func(*amqp.Connection) (*amqp.Channel, error), send func(context.Context, *amqp.Channel, *arena, int) error) (job, error) {
 	conn, err := a.dial()
 	if err != nil {
 		return nil, err
 	}
 	parts := make([]job, a.parts)
 	for i := range parts {
-		ch, err := confirming(conn)
+		ch, err := open(conn)
 		if err != nil {
 			return nil, err
 		}
-		parts[i] = func(ctx context.Context, n int) error { return pipeline(ctx, ch, a, n) }
+		parts[i] = func(ctx context.Context, n int) error { return send(ctx, ch, a, n) }
 	}
 	return inParts(parts...), nil
 }
+
+func rawPipelined(a *arena) (job, error) { return onChannels(a, confirming, pipeline) }
 
 // pipeline keeps its window full all the time, rather than wait for each batch.
 func pipeline(ctx context.Context, ch *amqp.Channel, a *arena, n int) (err error) {
@@ -57,6 +60,27 @@ func pipeline(ctx context.Context, ch *amqp.Channel, a *arena, n int) (err error
 		}
 	}
 	return nil
+}
+
+// rawUnconfirmed is done when the queue has counted the messages.
+func rawUnconfirmed(a *arena) (job, error) {
+	send, err := onChannels(a, (*amqp.Connection).Channel, func(ctx context.Context, ch *amqp.Channel, a *arena, n int) (err error) {
+		for ; n > 0 && err == nil; n-- {
+			_, err = publish(ctx, ch, a.body)
+		}
+		return err
+	})
+	return func(ctx context.Context, n int) error {
+		if err := send(ctx, n); err != nil {
+			return err
+		}
+		for ; ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
+			if q, err := a.referee.QueueDeclarePassive(queue, true, false, false, false, nil); err != nil || q.Messages >= n {
+				return err
+			}
+		}
+		return ctx.Err()
+	}, err
 }
 
 func rawSingly(a *arena) (job, error) {

@@ -46,9 +46,10 @@ func (a *arena) sendTurn(ctx context.Context, send job, n int) (float64, error) 
 
 func measureBatches(ctx context.Context, a *arena, r *report) error {
 	got, err := a.race(ctx, a.messages, []entry{
-		{relbus, relbusPipelined}, {raw, rawPipelined}, {watermill, watermillSend}, {gocloud, gocloudBatches},
+		{relbus, relbusPipelined}, {raw, rawPipelined}, {unconfirmed, rawUnconfirmed}, {watermill, watermillSend}, {gocloud, gocloudBatches},
 	}, a.sendTurn)
-	r.addRates("batch send", a.queueType, got, relbus, against{raw, atLeast(0.95)}, against{betterPeer(got), atLeast(1.5)})
+	r.addRates("batch send", a.queueType, got, relbus,
+		against{raw, atLeast(0.95)}, against{betterPeer(got), atLeast(1.5)}, against{name: unconfirmed})
 	return err
 }
 
