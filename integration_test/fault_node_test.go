@@ -92,6 +92,11 @@ func faultTLS(t *testing.T, dir string, port int) {
 			f.equal(f.take(f.receiver("secure"), 1), []string{name})
 		})
 	}
+
+	u := newCLIUser(t, bare+"?"+identity)
+	u.exits(5, "send", "secure", "refused").says("cacertfile")
+	u.ok("send", "secure", "trusted", "--ca-file", dir+"/ca.pem")
+	u.ok("peek", "secure", "--ca-file", dir+"/ca.pem").prints("trusted")
 }
 
 // faultUser returns a client whose user may configure nothing and has no management API.
