@@ -8,26 +8,17 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
+	"github.com/relbus/relbus/internal/integer"
 )
 
 // normalize gives every integer the type int64, unless only uint64 holds it,
 // and every UUID the type [16]byte.
 func normalize(value any) any {
+	if n, ok := integer.Of(value); ok {
+		return n
+	}
 	switch v := value.(type) {
-	case int:
-		return int64(v)
-	case int8:
-		return int64(v)
-	case int16:
-		return int64(v)
-	case int32:
-		return int64(v)
-	case uint8:
-		return int64(v)
-	case uint16:
-		return int64(v)
-	case uint32:
-		return int64(v)
 	case uint:
 		return normalize(uint64(v))
 	case uint64:

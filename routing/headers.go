@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"strings"
 	"time"
+
+	"github.com/relbus/relbus/internal/integer"
 )
 
 // headerRule is the test that a binding of a headers exchange makes.
@@ -81,5 +83,5 @@ func wholeNumber(value any, perSecond int64) (int64, bool) {
 	if t, ok := value.(time.Time); ok {
 		return t.Unix() * perSecond, true
 	}
-	return integer(value)
+	return integer.Of(value)
 }

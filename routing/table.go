@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/relbus/relbus/internal/integer"
 )
 
 // maxNesting is how deep tables and arrays may lie inside arguments.
@@ -29,7 +31,7 @@ func appendValue(to []byte, value any, depth int) []byte {
 	if depth > maxNesting {
 		return append(to, "..."...)
 	}
-	if n, ok := integer(value); ok {
+	if n, ok := integer.Of(value); ok {
 		return strconv.AppendInt(to, n, 10)
 	}
 	if f, ok := float(value); ok {
@@ -69,28 +71,6 @@ func appendValue(to []byte, value any, depth int) []byte {
 	return fmt.Appendf(to, "%T(%q)", value, fmt.Sprint(value))
 }
 
-func integer(value any) (int64, bool) {
-	switch v := value.(type) {
-	case int:
-		return int64(v), true
-	case int8:
-		return int64(v), true
-	case int16:
-		return int64(v), true
-	case int32:
-		return int64(v), true
-	case int64:
-		return v, true
-	case uint8:
-		return int64(v), true
-	case uint16:
-		return int64(v), true
-	case uint32:
-		return int64(v), true
-	}
-	return 0, false
-}
-
 func float(value any) (float64, bool) {
 	switch v := value.(type) {
 	case float32:
@@ -124,7 +104,7 @@ func checkValue(value any, depth int) error {
 			}
 		}
 	default:
-		if _, ok := integer(value); !ok {
+		if _, ok := integer.Of(value); !ok {
 			return fmt.Errorf("%w argument of type %T: routing.Table lists the types that AMQP carries", ErrInvalid, value)
 		}
 	}

@@ -16,6 +16,9 @@ type Inspector interface {
 	Layout(ctx context.Context) (routing.Layout, error)
 	// Queues lists the queues whose names start with prefix, sorted by name.
 	Queues(ctx context.Context, prefix string) ([]QueueInfo, error)
+	// Unacked counts each queue's unacknowledged messages, by name. It is more
+	// recent than Queues, but for a quorum queue can still be some seconds old.
+	Unacked(ctx context.Context) (map[string]int, error)
 	// Bindings lists the bindings that lead to a queue, as Layout would.
 	Bindings(ctx context.Context, queue string) ([]routing.Binding, error)
 	// Version is the broker's version, or "offline".

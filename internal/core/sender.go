@@ -23,7 +23,13 @@ type Sender struct {
 	bus  *Bus
 	name string
 	// topic remembers that the target was seen to be a topic.
-	topic atomic.Pointer[catalogView]
+	topic atomic.Pointer[moment]
+}
+
+// moment is a time by the clock and by this process's count of changes.
+type moment struct {
+	at         time.Time
+	generation uint64
 }
 
 // NewSender checks the name and does no I/O.
@@ -143,7 +149,7 @@ func (s *Sender) publish(ctx context.Context, e *entity, messages []broker.Messa
 	if err != nil || len(unrouted) == 0 {
 		return err
 	}
-	seen := &catalogView{at: time.Now(), generation: b.local.generation.Load()}
+	seen := &moment{at: time.Now(), generation: b.local.generation.Load()}
 	kind, err := b.kindOf(ctx, s.name)
 	if err != nil && !isDenied(err) {
 		return err

@@ -33,18 +33,12 @@ func (b *Bus) Holdings(ctx context.Context, entities []Entity) ([]Counts, error)
 	if err := inParallel(ctx, relevant, b.restat); err != nil {
 		return nil, b.explain(subject, err)
 	}
-	if fresh, ok := b.inspector.(interface {
-		Unacked(context.Context) (map[string]int, error)
-	}); ok {
-		unacked, err := fresh.Unacked(ctx)
-		if err != nil {
-			return nil, b.explain(subject, err)
-		}
-		for _, queue := range relevant {
-			queue.Unacked = unacked[queue.Name]
-		}
+	unacked, err := b.inspector.Unacked(ctx)
+	if err != nil {
+		return nil, b.explain(subject, err)
 	}
 	for _, queue := range relevant {
+		queue.Unacked = unacked[queue.Name]
 		if queue.Arguments["x-queue-type"] == string(mapping.Quorum) && queue.Consumers == 0 {
 			queue.Unacked = 0
 		}

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/integer"
 	"github.com/relbus/relbus/routing"
 )
 
@@ -13,11 +14,11 @@ const earlierDeathsHeader = prefix + "earlier-deaths"
 // Deaths is how often a dead letter has died, this time included.
 func Deaths(m *broker.Message) int {
 	const most = math.MaxInt32 / 2
-	earlier, _ := integer(m.Headers[earlierDeathsHeader])
+	earlier, _ := integer.Of(m.Headers[earlierDeathsHeader])
 	var byBroker int64
 	if deaths, _ := m.Headers[deathHeader].([]any); len(deaths) > 0 {
 		latest, _ := deaths[0].(routing.Table)
-		byBroker, _ = integer(latest["count"])
+		byBroker, _ = integer.Of(latest["count"])
 	}
 	return int(min(max(earlier, 0), most) + min(max(byBroker, 1), most))
 }

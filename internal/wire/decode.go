@@ -8,6 +8,7 @@ import (
 
 	"github.com/relbus/relbus/filter"
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/integer"
 )
 
 // Decode reads any AMQP message, ours or foreign. The result shares nothing with m.
@@ -98,7 +99,7 @@ func Text(m *broker.Message, field filter.Field) (string, bool) {
 
 // TimeToLive is how long relbus lets m live from its enqueue time, or 0 for no limit.
 func TimeToLive(m *broker.Message) time.Duration {
-	ms, _ := integer(m.Headers[ttlHeader])
+	ms, _ := integer.Of(m.Headers[ttlHeader])
 	return milliseconds(ms)
 }
 
@@ -132,19 +133,19 @@ func Enqueued(m *broker.Message) time.Time {
 
 // Attempts is how many deliveries of m are on record as failed.
 func Attempts(m *broker.Message) uint32 {
-	n, _ := integer(m.Headers[attemptsHeader])
+	n, _ := integer.Of(m.Headers[attemptsHeader])
 	return uint32(min(max(n, 0), math.MaxInt32))
 }
 
 // Position is m's place in its session, or 0.
 func Position(m *broker.Message) int64 {
-	n, _ := integer(m.Headers[positionHeader])
+	n, _ := integer.Of(m.Headers[positionHeader])
 	return n
 }
 
 // Returns is how often a quorum queue has had m back, for whatever cause.
 func Returns(m *broker.Message) int64 {
-	n, _ := integer(m.Headers[deliveryCountHeader])
+	n, _ := integer.Of(m.Headers[deliveryCountHeader])
 	return n
 }
 
@@ -177,31 +178,10 @@ func ForRules(m *broker.Message) filter.Message {
 }
 
 func instant(value any) time.Time {
-	if ms, ok := integer(value); ok {
+	if ms, ok := integer.Of(value); ok {
 		return time.UnixMilli(ms).UTC()
 	}
 	return time.Time{}
-}
-
-func integer(value any) (int64, bool) {
-	switch v := value.(type) {
-	case int64:
-		return v, true
-	case int32:
-		return int64(v), true
-	case int16:
-		return int64(v), true
-	case int8:
-		return int64(v), true
-	case uint32:
-		return int64(v), true
-	case uint16:
-		return int64(v), true
-	case uint8:
-		return int64(v), true
-	default:
-		return 0, false
-	}
 }
 
 // HasChosenID reports whether the sender of a message from Encode gave it an id.

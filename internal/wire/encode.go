@@ -10,6 +10,7 @@ import (
 
 	"github.com/relbus/relbus/filter"
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/integer"
 	"github.com/relbus/relbus/naming"
 	"github.com/relbus/relbus/routing"
 )
@@ -175,7 +176,7 @@ func MatchArguments(c filter.Correlation) (routing.Table, error) {
 	}
 	delete(arguments, hintsHeader)
 	for name, value := range arguments {
-		if n, ok := integer(value); ok {
+		if n, ok := integer.Of(value); ok {
 			arguments[name] = n
 		}
 	}

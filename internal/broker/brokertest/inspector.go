@@ -114,4 +114,7 @@ func queues(f *fixture) {
 		q := list("a.(1")[0]
 		return q.Ready == 3 && q.Unacked == 2 && q.Consumers == 1 && q.Bytes == 10
 	})
+	unacked, err := f.inspector.Unacked(f.ctx)
+	f.must(err)
+	f.equal("unacked", []int{unacked["a.(1"], unacked["a.(2"]}, []int{2, 0})
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/integer"
 	"github.com/relbus/relbus/routing"
 )
 
@@ -47,6 +48,16 @@ func (b *Broker) Queues(ctx context.Context, prefix string) ([]broker.QueueInfo,
 	}
 	slices.SortFunc(infos, func(a, b broker.QueueInfo) int { return strings.Compare(a.Name, b.Name) })
 	return infos, nil
+}
+
+// Unacked implements broker.Inspector.
+func (b *Broker) Unacked(ctx context.Context) (map[string]int, error) {
+	queues, err := b.Queues(ctx, "")
+	unacked := make(map[string]int, len(queues))
+	for _, q := range queues {
+		unacked[q.Name] = q.Unacked
+	}
+	return unacked, err
 }
 
 // Bindings implements broker.Inspector.
@@ -109,7 +120,7 @@ func widen(value any) any {
 	case float32:
 		return float64(v)
 	}
-	if n, ok := integer(value); ok {
+	if n, ok := integer.Of(value); ok {
 		return n
 	}
 	return value

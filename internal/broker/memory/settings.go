@@ -3,11 +3,11 @@ package memory
 import (
 	"fmt"
 	"math"
-	"reflect"
 	"slices"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/integer"
 	"github.com/relbus/relbus/routing"
 )
 
@@ -95,7 +95,7 @@ func oneOf(choices ...string) func(any) (any, string) {
 
 func between(low, high int64) func(any) (any, string) {
 	return func(value any) (any, string) {
-		if n, ok := integer(value); ok && low <= n && n <= high {
+		if n, ok := integer.Of(value); ok && low <= n && n <= high {
 			return n, ""
 		}
 		return nil, fmt.Sprintf("an integer from %d to %d", low, high)
@@ -108,16 +108,6 @@ func ofType[T any](value any) (any, string) {
 		return nil, fmt.Sprintf("a %T", v)
 	}
 	return v, ""
-}
-
-func integer(value any) (int64, bool) {
-	switch v := reflect.ValueOf(value); {
-	case v.CanInt():
-		return v.Int(), true
-	case v.CanUint() && v.Uint() <= math.MaxInt64:
-		return int64(v.Uint()), true
-	}
-	return 0, false
 }
 
 // checkArguments returns the known arguments of a queue, parsed.

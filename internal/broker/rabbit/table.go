@@ -8,6 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/relbus/relbus/internal/integer"
 	"github.com/relbus/relbus/routing"
 )
 
@@ -105,19 +106,10 @@ func decodeValue(value any) any {
 
 // widened gives a number the type that it has when read back from a listing.
 func widened(value any) any {
+	if n, ok := integer.Of(value); ok {
+		return n
+	}
 	switch v := value.(type) {
-	case int8:
-		return int64(v)
-	case int16:
-		return int64(v)
-	case int32:
-		return int64(v)
-	case uint8:
-		return int64(v)
-	case uint16:
-		return int64(v)
-	case uint32:
-		return int64(v)
 	case float32:
 		return float64(v)
 	case []any:

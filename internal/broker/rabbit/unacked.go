@@ -5,9 +5,7 @@ import (
 	"net/url"
 )
 
-// Unacked counts each queue's unacknowledged messages. It goes past the API's
-// statistics, so a classic queue answers for this moment. A quorum queue's
-// figure can still be some seconds old.
+// Unacked goes past the API's statistics, so a classic queue answers for this moment.
 func (in *inspector) Unacked(ctx context.Context) (map[string]int, error) {
 	query := url.Values{"columns": {"name,messages_unacknowledged"}, "disable_stats": {"true"}, "enable_queue_totals": {"true"}}
 	var rows []queueRow
