@@ -4,8 +4,11 @@ import (
 	"slices"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/relbus/relbus/internal/management"
 	"github.com/relbus/relbus/internal/testbroker"
+	"github.com/relbus/relbus/naming"
 )
 
 // chaosFault returns at the moment from which the clients could work again.
@@ -22,6 +25,7 @@ var (
 	chaosLeaderKilled = chaosFault{"leader killed", func(r *chaosRun) {
 		leader := r.leader()
 		leader.Kill()
+		r.awaitService(leader)
 		r.awaitFlow("leader killed, while it is down")
 		r.order("sender", holdBack) // A node can take a minute to rejoin.
 		leader.Start()
@@ -97,4 +101,40 @@ func (r *chaosRun) leader() *testbroker.Node {
 		return err == nil && i >= 0 && len(queue.Online) == len(r.nodes)
 	})
 	return r.nodes[i]
+}
+
+// awaitService returns when the surviving nodes let a plain AMQP client consume
+// from each inbox and from the settings stream. That is the broker's return.
+func (r *chaosRun) awaitService(killed *testbroker.Node) {
+	start, vhost := time.Now(), testbroker.Endpoint(r.t, r.url).VHost
+	queues := []string{naming.Helper{Role: naming.RoleSettings}.String()}
+	for _, inbox := range r.plan.Inboxes {
+		queues = append(queues, chaosEntity(inbox).Definition().Queue())
+	}
+	for _, node := range r.nodes {
+		if node == killed {
+			continue
+		}
+		address := "amqp://guest:guest@" + testbroker.Endpoint(r.t, node.URL()).Hosts[0] + "/" + vhost
+		r.until("the broker serves a plain client", func() bool { return canConsume(address, queues) })
+	}
+	took := time.Since(start).Round(time.Millisecond)
+	r.t.Logf("the broker served a plain client %v after the kill", took)
+}
+
+// canConsume starts a consumer on each queue, which takes a quorum. It acks nothing.
+func canConsume(address string, queues []string) bool {
+	conn, err := amqp.Dial(address)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = conn.Close() }()
+	ch, err := conn.Channel()
+	if err == nil {
+		err = ch.Qos(1, 0, false)
+	}
+	for i := 0; i < len(queues) && err == nil; i++ {
+		_, err = ch.Consume(queues[i], "", false, false, false, false, nil)
+	}
+	return err == nil
 }
