@@ -8,7 +8,7 @@ import (
 
 // stint is how many sends a contender makes before it is the other's turn. A
 // tail is mostly the machine's doing, so both must meet the same moments of it.
-const stint = 20
+const stint = 100
 
 func measureLatency(ctx context.Context, a *arena, r *report) error {
 	names, jobs, err := a.prepare([]entry{{relbus, relbusSingly}, {raw, rawSingly}})

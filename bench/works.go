@@ -96,25 +96,38 @@ func betterPeer(got results) string {
 	return watermill
 }
 
-// measureEnsure times each size once, on an empty virtual host, as a round takes minutes on quorum queues.
+// ensureRounds is the most that the ensure row takes, as each is slow.
+const ensureRounds = 3
+
 func measureEnsure(ctx context.Context, a *arena, r *report) error {
 	few := max(a.subscriptions/10, 1)
-	var seconds series
-	for _, n := range []int{few, a.subscriptions} {
-		var topology servicebus.Topology
-		for i := range n {
-			topology = append(topology, servicebus.Subscription{Topic: "events", Name: strconv.Itoa(i)})
+	var seconds [2]series
+	for range min(a.rounds, ensureRounds) {
+		for i, n := range []int{few, a.subscriptions} {
+			took, err := a.timeEnsure(ctx, n)
+			if err != nil {
+				return err
+			}
+			seconds[i] = append(seconds[i], took.Seconds())
 		}
-		if err := a.open(ctx); err != nil {
-			return err
-		}
-		began := time.Now()
-		if err := a.client.Ensure(ctx, topology, nil); err != nil {
-			return err
-		}
-		seconds = append(seconds, time.Since(began).Seconds())
 	}
 	r.add(row{fmt.Sprintf("ensuring %d subscriptions", a.subscriptions), a.queueType, "%.2f s",
-		seconds[1:], strconv.Itoa(few) + " of them", seconds[:1], atMost(12)})
+		seconds[1], strconv.Itoa(few) + " of them", seconds[0], atMost(12)})
 	return nil
+}
+
+// timeEnsure uses an empty virtual host, and removes it, so that its queues burden no later round.
+func (a *arena) timeEnsure(ctx context.Context, subscriptions int) (took time.Duration, err error) {
+	var topology servicebus.Topology
+	for i := range subscriptions {
+		topology = append(topology, servicebus.Subscription{Topic: "events", Name: strconv.Itoa(i)})
+	}
+	opened := len(a.closers)
+	defer func() { err = errors.Join(err, a.closeFrom(opened)) }()
+	if err := a.open(ctx); err != nil {
+		return 0, err
+	}
+	began := time.Now()
+	err = a.client.Ensure(ctx, topology, nil)
+	return time.Since(began), err
 }
