@@ -98,8 +98,8 @@ func (ls *lanes) claim(exchange string, n int) (*lane, <-chan struct{}) {
 // choose names the exchange's first lane that is not full, or else its emptiest.
 // A further lane is not worth giving up another for.
 func (ls *lanes) choose(exchange string) laneID {
-	// Settings and moves go by the default exchange. There, a write that its
-	// caller has given up on must not land after the next one.
+	// Settings and session states go by the default exchange. There, a write
+	// that its caller has given up on must not land after the next one.
 	if exchange == "" {
 		return laneID{}
 	}

@@ -23,7 +23,7 @@ const (
 // socket is the connection as amqp091-go sees it. Write only buffers, and one
 // goroutine sends what has gathered, so concurrent writers share system calls
 // and none is stuck, holding the library's locks, when the broker stops reading.
-// Publishers bound the buffer by calling awaitRoom.
+// Publishers bound the buffer by calling awaitRoom. See uncork for the one shortcut.
 type socket struct {
 	tcp    net.Conn
 	stream net.Conn // tcp, or TLS over it
