@@ -42,12 +42,19 @@ type catalog struct {
 
 // catalogView says how recent the copy is.
 type catalogView struct {
-	at         time.Time
-	generation uint64
+	moment
 	// denied is set if the user may not read the stream, and hidden if it is known to exist all the same.
 	denied error
 	hidden bool
 }
+
+// moment is a time by the clock and by this process's count of changes.
+type moment struct {
+	at         time.Time
+	generation uint64
+}
+
+func (b *Bus) now() moment { return moment{time.Now(), b.local.generation.Load()} }
 
 func newCatalog(b *Bus) *catalog {
 	c := &catalog{bus: b}
@@ -97,7 +104,7 @@ func (c *catalog) apply(body []byte) {
 
 // sync reads the stream to its end.
 func (c *catalog) sync(ctx context.Context) error {
-	view := &catalogView{at: time.Now(), generation: c.bus.local.generation.Load()}
+	view := &catalogView{moment: c.bus.now()}
 	err := c.journal.sync(ctx)
 	if isDenied(err) && c.bus.control.current() != nil {
 		view.denied = err

@@ -26,12 +26,6 @@ type Sender struct {
 	topic atomic.Pointer[moment]
 }
 
-// moment is a time by the clock and by this process's count of changes.
-type moment struct {
-	at         time.Time
-	generation uint64
-}
-
 // NewSender checks the name and does no I/O.
 func (b *Bus) NewSender(queueOrTopic string) (*Sender, error) {
 	if err := b.Check(context.Background()); err != nil {
@@ -149,7 +143,7 @@ func (s *Sender) publish(ctx context.Context, e *entity, messages []broker.Messa
 	if err != nil || len(unrouted) == 0 {
 		return err
 	}
-	seen := &moment{at: time.Now(), generation: b.local.generation.Load()}
+	seen := b.now()
 	kind, err := b.kindOf(ctx, s.name)
 	if err != nil && !isDenied(err) {
 		return err
@@ -157,7 +151,7 @@ func (s *Sender) publish(ctx context.Context, e *entity, messages []broker.Messa
 	if kind == mapping.KindQueue {
 		return notFound(mapping.QueueRef(s.name), "its exchange is there, but leads to no queue: restore it with Ensure")
 	}
-	s.topic.Store(seen)
+	s.topic.Store(&seen)
 	return nil
 }
 
