@@ -52,12 +52,18 @@ func (b *Broker) Queues(ctx context.Context, prefix string) ([]broker.QueueInfo,
 
 // Unacked implements broker.Inspector.
 func (b *Broker) Unacked(ctx context.Context) (map[string]int, error) {
-	queues, err := b.Queues(ctx, "")
-	unacked := make(map[string]int, len(queues))
-	for _, q := range queues {
-		unacked[q.Name] = q.Unacked
+	if err := ctx.Err(); err != nil {
+		return nil, err
 	}
-	return unacked, err
+	b.mu.Lock()
+	defer b.unlock()
+	unacked := make(map[string]int, len(b.queues))
+	for name, q := range b.queues {
+		if q.owner == nil {
+			unacked[name] = q.unacked
+		}
+	}
+	return unacked, nil
 }
 
 // Bindings implements broker.Inspector.

@@ -85,15 +85,11 @@ func (m *message) acceptHeaders() error {
 	if m.bcc != nil {
 		m.dropHeader("BCC")
 	}
-	if m.Sequence == 0 || len(m.Headers) > 0 {
-		sequence, inHeader := broker.ReadSequence(m.Headers, m.MessageID)
-		if inHeader {
-			m.dropHeader(broker.SequenceHeader)
-		}
-		if m.Sequence == 0 {
-			m.Sequence = sequence
-		}
+	sequence, inHeader := broker.ReadSequence(m.Headers, m.MessageID)
+	if inHeader {
+		m.dropHeader(broker.SequenceHeader)
 	}
+	m.Sequence = cmp.Or(m.Sequence, sequence)
 	return nil
 }
 
@@ -125,14 +121,17 @@ func extraKeys(headers routing.Table, name string) ([]any, error) {
 
 // routingHeaders is the table that exchanges see.
 func (m *message) routingHeaders(withSequence bool) routing.Table {
-	withSequence = withSequence && m.SequenceHeaderValue() != ""
+	var sequence string
+	if withSequence {
+		sequence = m.SequenceHeaderValue()
+	}
 	staleCC, liveBCC := m.cc != nil && m.rekeyed, m.bcc != nil && !m.rekeyed
-	if !withSequence && !staleCC && !liveBCC {
+	if sequence == "" && !staleCC && !liveBCC {
 		return m.Headers
 	}
 	headers := copyHeaders(m.Headers)
-	if withSequence {
-		headers[broker.SequenceHeader] = m.SequenceHeaderValue()
+	if sequence != "" {
+		headers[broker.SequenceHeader] = sequence
 	}
 	if staleCC {
 		headers["CC"] = []any{}
