@@ -306,7 +306,7 @@ func TestSeamStreamMadeAnew(t *testing.T) {
 		seamMust(t, err)
 		seamMust(t, s.send(t.Context(), slices.Repeat([]broker.Message{{Key: "s"}}, records)...))
 		read := 0
-		from.Offset, err = s.ReadStream(t.Context(), "s", from, func([]byte) { read++ })
+		from.Offset, err = s.ReadStream(t.Context(), "s", from, func(int64, []byte) { read++ })
 		if err != nil || read != records || from.Offset != int64(records) {
 			t.Errorf("read %d records up to %d, want %d: %v", read, from.Offset, records, err)
 		}

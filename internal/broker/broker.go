@@ -38,6 +38,9 @@ type Conn interface {
 	DeleteQueue(ctx context.Context, name string) error
 	StatExchange(ctx context.Context, name string) error
 	StatQueue(ctx context.Context, name string) (QueueStats, error)
+	// StatAll fails with CodeNotFound unless all these objects exist. It takes
+	// one round trip, however many they are, and counts as no use of a queue.
+	StatAll(ctx context.Context, exchanges, queues []string) error
 	// Purge removes the ready messages of a queue and says how many they were.
 	Purge(ctx context.Context, queue string) (int, error)
 
@@ -53,12 +56,14 @@ type Conn interface {
 	// blocking, when a delivery arrives and when it fails.
 	OpenReader(ctx context.Context, queue string, wake chan<- struct{}) (Reader, error)
 
-	// ReadStream calls each, in order, with the bodies in a stream queue from
+	// ReadStream calls each, in order, with the records in a stream queue from
 	// the given position, through at least the last one that was confirmed
 	// before the call. It returns the offset to go on from. An offset past the
 	// end, as in a stream that was made anew, reads from the start.
-	ReadStream(ctx context.Context, stream string, from Position, each func(body []byte)) (next int64, err error)
+	ReadStream(ctx context.Context, stream string, from Position, each func(offset int64, body []byte)) (next int64, err error)
 
+	// Version is that of the RabbitMQ at the other end, or of the one that is modelled.
+	Version() Version
 	// Blocked gives the broker's reason while it refuses to read from this
 	// connection, and "" otherwise.
 	Blocked() string

@@ -53,6 +53,10 @@ var (
 	ErrTooLarge = errors.New("the message is over the broker's size limit")
 	// ErrNoChannels means that a connection has no room for another reader.
 	ErrNoChannels = errors.New("the connection has no free channel")
+	// ErrNoStreams means that a stream cannot be declared on this broker.
+	ErrNoStreams = errors.New("the broker has no streams")
+	// ErrQueueLimit means that a queue cannot be declared, since there are as many as the broker allows.
+	ErrQueueLimit = errors.New("the broker's limit on the number of queues is reached")
 	// ErrNoManagement means that the management API is off, out of reach or closed to the user.
 	ErrNoManagement = errors.New("the management API is not available")
 )

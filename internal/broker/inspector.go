@@ -21,6 +21,11 @@ type Inspector interface {
 	Unacked(ctx context.Context) (map[string]int, error)
 	// Bindings lists the bindings that lead to a queue, as Layout would.
 	Bindings(ctx context.Context, queue string) ([]routing.Binding, error)
+	// Policies lists the virtual host's policies, and then its operator policies,
+	// each sorted by name. RabbitMQ shows them to fewer users than it shows queues.
+	Policies(ctx context.Context) ([]Policy, error)
+	// QueuePolicy says what governs one queue now, or fails with CodeNotFound.
+	QueuePolicy(ctx context.Context, queue string) (QueuePolicy, error)
 	// Version is the broker's version, or "offline".
 	Version(ctx context.Context) (string, error)
 }

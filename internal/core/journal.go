@@ -68,7 +68,7 @@ func (j *journal) read(ctx context.Context, conn broker.Conn) error {
 	}
 	// Records are applied only after a whole read, so that a broken one applies none twice.
 	var records [][]byte
-	next, err := conn.ReadStream(ctx, j.stream, j.position, func(record []byte) {
+	next, err := conn.ReadStream(ctx, j.stream, j.position, func(_ int64, record []byte) {
 		if len(record) > 0 {
 			records = append(records, record)
 		}

@@ -36,7 +36,7 @@ func everyCall(ctx context.Context, conn broker.Conn, name string) map[string]er
 		"Purge":            errOf(conn.Purge(ctx, name)),
 		"Publish":          publishErr,
 		"OpenReader":       errOf(conn.OpenReader(ctx, name, make(chan struct{}, 1))),
-		"ReadStream":       errOf(conn.ReadStream(ctx, name, broker.Position{}, func([]byte) {})),
+		"ReadStream":       errOf(conn.ReadStream(ctx, name, broker.Position{}, func(int64, []byte) {})),
 		"DeleteExchange":   conn.DeleteExchange(ctx, name, false),
 		"DeleteQueue":      conn.DeleteQueue(ctx, name),
 	}

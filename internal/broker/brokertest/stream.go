@@ -22,8 +22,12 @@ func (f *fixture) stream(name string) {
 
 func (f *fixture) read(from broker.Position) (records []string, next int64) {
 	f.Helper()
-	next, err := f.conn.ReadStream(f.ctx, "s", from, func(body []byte) { records = append(records, string(body)) })
+	var last int64
+	next, err := f.conn.ReadStream(f.ctx, "s", from, func(offset int64, body []byte) { records, last = append(records, string(body)), offset })
 	f.must(err)
+	if len(records) > 0 {
+		f.equal("the last record's offset", last, next-1)
+	}
 	return records, next
 }
 
@@ -67,7 +71,7 @@ func streamSince(f *fixture) {
 }
 
 func emptyAndMissingStreams(f *fixture) {
-	_, err := f.conn.ReadStream(f.ctx, "s", broker.Position{}, func([]byte) {})
+	_, err := f.conn.ReadStream(f.ctx, "s", broker.Position{}, func(int64, []byte) {})
 	f.refused("a missing stream", err, broker.CodeNotFound)
 
 	f.stream("s")
@@ -77,7 +81,7 @@ func emptyAndMissingStreams(f *fixture) {
 
 	f.queue("q", nil)
 	f.fill("q", 0, 1)
-	_, err = f.conn.ReadStream(f.ctx, "q", broker.Position{}, func([]byte) {})
+	_, err = f.conn.ReadStream(f.ctx, "q", broker.Position{}, func(int64, []byte) {})
 	f.refused("a queue that is no stream", err, broker.CodePrecondition)
 	f.awaitReady("q", 1)
 }

@@ -60,7 +60,7 @@ func (c *conn) OpenReader(ctx context.Context, queue string, wake chan<- struct{
 	return r, nil
 }
 
-func (c *conn) ReadStream(ctx context.Context, stream string, from broker.Position, each func(body []byte)) (int64, error) {
+func (c *conn) ReadStream(ctx context.Context, stream string, from broker.Position, each func(offset int64, body []byte)) (int64, error) {
 	var records [][]byte
 	err := c.do(ctx, func(*Broker) error {
 		q, err := c.queue(stream)
@@ -84,10 +84,12 @@ func (c *conn) ReadStream(ctx context.Context, stream string, from broker.Positi
 		if err := ctx.Err(); err != nil {
 			return offset, err
 		}
-		each(records[offset])
+		each(offset, records[offset])
 	}
 	return end, nil
 }
+
+func (c *conn) Version() broker.Version { return broker.Version{4, 2, 5} }
 
 func (c *conn) Blocked() string { return "" }
 

@@ -180,6 +180,22 @@ func (c *conn) StatQueue(ctx context.Context, name string) (stats broker.QueueSt
 	return stats, err
 }
 
+func (c *conn) StatAll(ctx context.Context, exchanges, queues []string) error {
+	for _, name := range exchanges {
+		if err := c.StatExchange(ctx, name); err != nil {
+			return err
+		}
+	}
+	return c.do(ctx, func(*Broker) error {
+		for _, name := range queues {
+			if _, err := c.queue(name); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
 func (c *conn) Purge(ctx context.Context, name string) (purged int, err error) {
 	err = c.do(ctx, func(*Broker) error {
 		q, err := c.workQueue(name)

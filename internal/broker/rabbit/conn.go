@@ -3,11 +3,12 @@ package rabbit
 import (
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/relbus/relbus/internal/broker"
 )
 
 const (
@@ -23,7 +24,7 @@ type conn struct {
 	amqp       *amqp.Connection
 	socket     *socket
 	limits     limits
-	isVersion3 bool
+	version    broker.Version
 	tombstones tombstones
 	// calls has one slot for each round trip that may run at once. A slot is
 	// an idle channel, or nil if that has yet to be opened.
@@ -52,7 +53,7 @@ func newConn(connection *amqp.Connection, s *socket) *conn {
 		amqp:       connection,
 		socket:     s,
 		limits:     limits{frame: connection.Config.FrameSize},
-		isVersion3: strings.HasPrefix(version, "3."),
+		version:    broker.ParseVersion(version),
 		calls:      make(chan *channel, callChannels),
 		stragglers: make(chan struct{}, stragglers),
 		maxReaders: channels - callChannels - stragglers - publishChannels,
@@ -82,6 +83,10 @@ func (c *conn) setBlocked(reason string) {
 	defer c.mu.Unlock()
 	c.blocked = reason
 }
+
+func (c *conn) Version() broker.Version { return c.version }
+
+func (c *conn) isVersion3() bool { return c.version[0] == 3 }
 
 func (c *conn) Blocked() string {
 	c.mu.Lock()

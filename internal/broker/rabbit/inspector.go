@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -42,6 +43,13 @@ type queueRow struct {
 	Unacked   int                  `json:"messages_unacknowledged"`
 	Consumers int                  `json:"consumers"`
 	Bytes     int64                `json:"message_bytes"`
+}
+
+// queue gives the row with its type among its arguments.
+func (row queueRow) queue() routing.Queue {
+	arguments := routing.Table{"x-queue-type": cmp.Or(row.Type, "classic")}
+	maps.Copy(arguments, row.Arguments)
+	return routing.Queue{Name: row.Name, Arguments: arguments}
 }
 
 type bindingRow struct {
@@ -109,14 +117,8 @@ func (in *inspector) queues(ctx context.Context, query url.Values) ([]broker.Que
 		if row.Exclusive {
 			continue
 		}
-		if row.Arguments == nil {
-			row.Arguments = management.Arguments{}
-		}
-		if _, named := row.Arguments["x-queue-type"]; !named {
-			row.Arguments["x-queue-type"] = cmp.Or(row.Type, "classic")
-		}
 		queues = append(queues, broker.QueueInfo{
-			Queue:     routing.Queue{Name: row.Name, Arguments: row.Arguments},
+			Queue:     row.queue(),
 			Ready:     row.Ready,
 			Unacked:   row.Unacked,
 			Consumers: row.Consumers,

@@ -304,7 +304,7 @@ func (r *reader) awaitDeliveries(c *consumer) {
 		now, inReturns := r.ledger.heldBy(c.source), r.inReturns
 		r.mu.Unlock()
 		room := r.prefetch - now
-		if room <= 0 || !inReturns && (!r.conn.isVersion3 || room <= maxRequeueRun || time.Since(start) > requeueTimeout) {
+		if room <= 0 || !inReturns && (!r.conn.isVersion3() || room <= maxRequeueRun || time.Since(start) > requeueTimeout) {
 			return
 		}
 		if now != held {

@@ -21,7 +21,7 @@ const (
 	stalledAfter = 10 * time.Second
 )
 
-func (c *conn) ReadStream(ctx context.Context, stream string, from broker.Position, each func([]byte)) (int64, error) {
+func (c *conn) ReadStream(ctx context.Context, stream string, from broker.Position, each func(int64, []byte)) (int64, error) {
 	if err := checkQueueName(stream); err != nil {
 		return from.Offset, err
 	}
@@ -41,7 +41,7 @@ func (c *conn) ReadStream(ctx context.Context, stream string, from broker.Positi
 	}
 	next := from.Offset
 	take := func(r record) {
-		each(r.body)
+		each(r.offset, r.body)
 		next = r.offset + 1
 	}
 	for {

@@ -56,7 +56,7 @@ func (c *conn) StatQueue(ctx context.Context, name string) (broker.QueueStats, e
 	stats, err := c.queueCall(ctx, name, func(ch *channel) (amqp.Queue, error) {
 		return ch.QueueDeclarePassive(name, true, false, false, false, nil)
 	})
-	if c.isVersion3 && broker.Is(err, broker.CodeNotFound) {
+	if c.isVersion3() && broker.Is(err, broker.CodeNotFound) {
 		c.tombstones.add(name) // Someone else may just have deleted it.
 	}
 	return stats, err
@@ -67,7 +67,7 @@ func (c *conn) DeleteQueue(ctx context.Context, name string) error {
 		_, err := ch.QueueDelete(name, false, false, false)
 		return amqp.Queue{}, err
 	})
-	if c.isVersion3 {
+	if c.isVersion3() {
 		c.tombstones.add(name)
 	}
 	return err
@@ -103,6 +103,32 @@ func (c *conn) StatExchange(ctx context.Context, name string) error {
 	return blameName(name, c.call(ctx, func(ch *channel) error {
 		return ch.ExchangeDeclarePassive(name, amqp.ExchangeFanout, true, false, false, false, nil)
 	}))
+}
+
+func (c *conn) StatAll(ctx context.Context, exchanges, queues []string) error {
+	for _, name := range exchanges {
+		if err := checkName("exchange name", name); err != nil {
+			return err
+		}
+	}
+	for _, name := range queues {
+		if err := checkQueueName(name); err != nil {
+			return err
+		}
+	}
+	return c.call(ctx, func(ch *channel) error {
+		// The broker answers these only by closing the channel, which the last call then finds.
+		for _, name := range exchanges {
+			_ = ch.ExchangeDeclarePassive(name, amqp.ExchangeFanout, true, false, false, true, nil)
+		}
+		for _, name := range queues {
+			_, _ = ch.QueueDeclarePassive(name, true, false, false, true, nil)
+		}
+		if ch.Qos(0, 0, false) != nil {
+			return ch.cause()
+		}
+		return nil
+	})
 }
 
 func (c *conn) DeleteExchange(ctx context.Context, name string, ifUnused bool) error {
