@@ -3,6 +3,7 @@ package integration_test
 import (
 	"context"
 	"errors"
+	"net/http"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -12,7 +13,11 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/google/uuid"
 
+	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/broker/memory"
+	"github.com/relbus/relbus/internal/broker/rabbit"
+	"github.com/relbus/relbus/internal/endpoint"
+	"github.com/relbus/relbus/internal/management"
 	"github.com/relbus/relbus/internal/testbroker"
 	"github.com/relbus/relbus/servicebus"
 )
@@ -105,6 +110,74 @@ func (f *fixture) proxied() (*fixture, *testbroker.Proxy) {
 	f.t.Helper()
 	proxy := testbroker.NewProxy(f.t, f.url)
 	return newFixture(f.t, proxy.URL()), proxy
+}
+
+// offlineBroker is the broker behind an offline fixture.
+func (f *fixture) offlineBroker() *memory.Broker {
+	f.t.Helper()
+	if !f.offline {
+		f.t.Fatal("this fixture is on RabbitMQ")
+	}
+	return memory.Open(testbroker.Endpoint(f.t, f.url).Memory)
+}
+
+// rawConn returns a connection to the fixture's bus that stands for another tool.
+func (f *fixture) rawConn() broker.Conn {
+	f.t.Helper()
+	var dialer broker.Dialer
+	if f.offline {
+		dialer = f.offlineBroker()
+	} else {
+		dialer = rabbit.NewDialer(testbroker.Endpoint(f.t, f.url))
+	}
+	conn, err := dialer.Dial(f.ctx, "another tool")
+	f.ok(err)
+	f.t.Cleanup(conn.Close)
+	return conn
+}
+
+// setPolicy adds or replaces a policy, and returns once existing queues are under it.
+func (f *fixture) setPolicy(p broker.Policy) {
+	f.t.Helper()
+	if f.offline {
+		f.ok(f.offlineBroker().SetPolicy(p))
+		return
+	}
+	f.ok(putPolicy(f.ctx, testbroker.Endpoint(f.t, f.url), p))
+}
+
+// clearPolicy removes the policy of p's name and kind, and returns once no queue is under it.
+func (f *fixture) clearPolicy(p broker.Policy) {
+	f.t.Helper()
+	if f.offline {
+		f.offlineBroker().ClearPolicy(p.Name, p.Operator)
+		return
+	}
+	f.ok(deletePolicy(f.ctx, testbroker.Endpoint(f.t, f.url), p))
+}
+
+// putPolicy sets a policy on RabbitMQ. A single node answers only after it has
+// told every queue, so whatever is asked of a queue afterwards finds it in force.
+func putPolicy(ctx context.Context, e endpoint.Endpoint, p broker.Policy) error {
+	body := map[string]any{"pattern": p.Pattern, "priority": p.Priority, "definition": p.Definition, "apply-to": "all"}
+	if p.ApplyTo != "" {
+		body["apply-to"] = p.ApplyTo
+	}
+	return management.New(e).Do(ctx, http.MethodPut, body, nil, policyPath(e, p)...)
+}
+
+func deletePolicy(ctx context.Context, e endpoint.Endpoint, p broker.Policy) error {
+	if err := management.New(e).Do(ctx, http.MethodDelete, nil, nil, policyPath(e, p)...); !management.IsNotFound(err) {
+		return err
+	}
+	return nil
+}
+
+func policyPath(e endpoint.Endpoint, p broker.Policy) []string {
+	if p.Operator {
+		return []string{"operator-policies", e.VHost, p.Name}
+	}
+	return []string{"policies", e.VHost, p.Name}
 }
 
 func (f *fixture) ok(err error) {

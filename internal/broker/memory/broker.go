@@ -22,6 +22,8 @@ type Broker struct {
 	queues  map[string]*queue
 	conns   map[*conn]struct{}
 	dropped bool
+	// policies has both kinds, sorted by name.
+	policies []*policy
 	// routesOnSequence is set for good once an exchange may look at
 	// broker.SequenceHeader, which costs a table for each message.
 	routesOnSequence bool

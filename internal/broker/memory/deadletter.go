@@ -1,7 +1,6 @@
 package memory
 
 import (
-	"slices"
 	"time"
 
 	"github.com/relbus/relbus/routing"
@@ -15,13 +14,21 @@ const (
 	reasonDeliveryLimit = "delivery_limit"
 )
 
-// deadLetterRetry is how long an at-least-once queue waits before it offers a dead letter again.
-const deadLetterRetry = 3 * time.Minute
-
 // deadLetter is a message on its way out of a queue.
 type deadLetter struct {
 	*message
 	from *queue
+}
+
+// addressed is the message as its queue's dead-letter settings now send it. A policy can change those while it waits.
+func (d deadLetter) addressed() *message {
+	m := *d.message
+	m.exchange = d.from.deadExchange
+	if d.from.hasDeadKey {
+		m.rarities = new(*m.rarities)
+		m.Key, m.rekeyed = d.from.deadKey, true
+	}
+	return &m
 }
 
 // kill hands a message to the queue's dead-letter exchange. It is routed later,
@@ -33,10 +40,7 @@ func (q *queue) kill(e entry, reason string) {
 	dead := *e.message
 	dead.Headers, dead.rarities = copyHeaders(e.Headers), new(*e.rarities)
 	dead.recordDeath(q.name, reason)
-	dead.exchange, dead.Expiration, dead.ttl = q.deadExchange, "", unlimited
-	if q.hasDeadKey {
-		dead.Key, dead.rekeyed = q.deadKey, true
-	}
+	dead.Expiration, dead.ttl = "", unlimited
 	if q.kind == quorumQueue {
 		dead.failures += e.newFailures
 	}
@@ -96,29 +100,21 @@ func (b *Broker) forwardDead() {
 		batch := b.dying
 		b.dying = nil
 		for _, dead := range batch {
-			if !b.forward(dead.message) && dead.from.keepsDead {
-				dead.from.keep(dead)
+			if dead.from.keepsDead && !dead.from.deleted {
+				dead.from.post(dead)
+			} else {
+				b.forward(dead.addressed())
 			}
 		}
 	}
 }
 
-// forward reports whether any queue took a dead letter.
-func (b *Broker) forward(m *message) (taken bool) {
-	targets, err := b.route(nil, m)
-	if err != nil {
-		return false
+// forward offers a dead letter once. It is lost if no queue takes it.
+func (b *Broker) forward(m *message) {
+	targets, _ := b.route(nil, m) // A missing exchange gives no targets.
+	for _, q := range targets {
+		if !m.cycles(q.name) {
+			q.enqueue(m)
+		}
 	}
-	for _, q := range slices.DeleteFunc(targets, func(q *queue) bool { return m.cycles(q.name) }) {
-		taken = q.enqueue(m) || taken
-	}
-	return taken
-}
-
-func (q *queue) keep(dead deadLetter) {
-	if len(q.undelivered) == 0 {
-		q.retryAt = time.Now().Add(deadLetterRetry).UnixNano()
-		q.wakeBy(q.retryAt)
-	}
-	q.undelivered = append(q.undelivered, dead)
 }

@@ -9,9 +9,6 @@ type timers struct {
 	wakeAt int64 // 0 while the timer is not running
 
 	idleAt int64 // when "x-expires" deletes the queue, if it has no consumer then
-
-	undelivered []deadLetter // dead letters that no queue has taken yet
-	retryAt     int64
 }
 
 func (q *queue) wakeBy(deadline int64) {
@@ -43,9 +40,8 @@ func (q *queue) tick() {
 		q.broker.deleteQueue(q)
 		return
 	}
-	if len(q.undelivered) > 0 && q.due(q.retryAt) {
-		q.broker.dying = append(q.broker.dying, q.undelivered...)
-		q.undelivered = nil
+	if len(q.outbox.pending) > 0 && q.due(q.outbox.retryAt) {
+		q.retryDead()
 	}
 	q.advance()
 }
@@ -71,8 +67,15 @@ func (q *queue) expireHead() {
 
 // renew notes that the queue is in use.
 func (q *queue) renew() {
-	if q.idleTTL != unlimited {
+	if q.idleAt = 0; q.idleTTL != unlimited {
 		q.idleAt = time.Now().Add(q.idleTTL).UnixNano()
 		q.wakeBy(q.idleAt)
+	}
+}
+
+// declared notes a declare, passive or not, which only a classic queue takes for use.
+func (q *queue) declared() {
+	if q.kind == classicQueue {
+		q.renew()
 	}
 }

@@ -76,23 +76,6 @@ func (b *Broker) Bindings(ctx context.Context, queue string) ([]routing.Binding,
 	return b.listBindings(b.router.BindingsTo(queue)), nil
 }
 
-// Policies implements broker.Inspector.
-func (b *Broker) Policies(ctx context.Context) ([]broker.Policy, error) { return nil, ctx.Err() }
-
-// QueuePolicy implements broker.Inspector.
-func (b *Broker) QueuePolicy(ctx context.Context, queue string) (broker.QueuePolicy, error) {
-	if err := ctx.Err(); err != nil {
-		return broker.QueuePolicy{}, err
-	}
-	b.mu.Lock()
-	defer b.unlock()
-	declared, exists := b.router.Queue(queue)
-	if !exists {
-		return broker.QueuePolicy{}, noQueue(queue)
-	}
-	return broker.QueuePolicy{Queue: b.queues[queue].describe(declared)}, nil
-}
-
 // Version implements broker.Inspector.
 func (b *Broker) Version(ctx context.Context) (string, error) {
 	if err := ctx.Err(); err != nil {

@@ -14,6 +14,9 @@ type queue struct {
 	owner   *conn // of an exclusive queue
 	deleted bool
 
+	governors governors
+	outbox    outbox
+
 	ready        backlog
 	lastOrder    uint64
 	unacked      int
@@ -103,8 +106,14 @@ func (q *queue) advance() {
 	}
 }
 
+// load is what the length limits count.
+func (q *queue) load() (messages, bytes int64) {
+	return int64(q.ready.len() + q.outbox.len()), q.ready.bytes + q.outbox.bytes
+}
+
 func (q *queue) overLimit() bool {
-	return int64(q.ready.len()) > q.maxLength || q.ready.bytes > q.maxBytes
+	messages, bytes := q.load()
+	return messages > q.maxLength || bytes > q.maxBytes
 }
 
 func (q *queue) enforceLimits() {
@@ -119,8 +128,8 @@ func (q *queue) enforceLimits() {
 	case q.overLimit():
 		q.refusing = true
 	case q.refusing:
-		q.refusing = float64(q.ready.len()) > resumeAt*float64(q.maxLength) ||
-			float64(q.ready.bytes) > resumeAt*float64(q.maxBytes)
+		messages, bytes := q.load()
+		q.refusing = float64(messages) > resumeAt*float64(q.maxLength) || float64(bytes) > resumeAt*float64(q.maxBytes)
 	}
 }
 
@@ -135,14 +144,15 @@ func (q *queue) deliver(e entry) {
 
 func (q *queue) purge() int {
 	purged := q.ready.len()
-	q.ready, q.refusing, q.undelivered = backlog{}, false, nil
+	q.ready = backlog{}
+	q.enforceLimits()
 	return purged
 }
 
 func (q *queue) destroy() {
 	q.deleted = true
 	q.purge()
-	q.records = nil
+	q.records, q.outbox = nil, outbox{}
 	q.stopTimer()
 	for _, c := range slices.Clone(q.consumers) {
 		c.reader.fail(refuse(broker.CodeNotFound, "queue %q was deleted", q.name))

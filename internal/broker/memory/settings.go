@@ -31,7 +31,7 @@ const (
 	maxTTLMillis         = 315_360_000_000
 )
 
-// settings is what a queue's arguments ask for.
+// settings is what a queue's arguments and policies ask for.
 type settings struct {
 	known routing.Table // the arguments that a second declare must repeat
 
@@ -144,27 +144,34 @@ func parseSettings(q routing.Queue) (settings, error) {
 	if err != nil {
 		return settings{}, err
 	}
-	s := settings{
-		known:         known,
-		kind:          valueOr(known["x-queue-type"], classicQueue),
-		overflow:      valueOr(known["x-overflow"], dropHead),
-		maxLength:     valueOr[int64](known["x-max-length"], unlimited),
-		maxBytes:      valueOr[int64](known["x-max-length-bytes"], unlimited),
-		deliveryLimit: valueOr[int64](known["x-delivery-limit"], defaultDeliveryLimit),
-		messageTTL:    millis(known["x-message-ttl"]),
-		idleTTL:       millis(known["x-expires"]),
-		singleActive:  known["x-single-active-consumer"] == true,
+	s := settings{known: known, kind: known["x-queue-type"].(string), singleActive: known["x-single-active-consumer"] == true}
+	return s, nil
+}
+
+// resolve sets all that a policy can change, from the arguments and a policy's definition.
+func (s *settings) resolve(definition routing.Table) {
+	// The stricter of two limits holds. Otherwise the argument wins, except for a quorum queue's overflow.
+	value := func(key string) any {
+		if key == "overflow" && s.kind == quorumQueue {
+			return merge(definition[key], s.known["x-"+key])
+		}
+		return merge(s.known["x-"+key], definition[key])
 	}
-	s.deadExchange, s.hasDeadExchange = known["x-dead-letter-exchange"].(string)
-	s.deadKey, s.hasDeadKey = known["x-dead-letter-routing-key"].(string)
-	s.keepsDead = known["x-dead-letter-strategy"] == "at-least-once" && s.overflow == rejectPublish
+	s.overflow = valueOr(value("overflow"), dropHead)
+	s.maxLength = valueOr[int64](value("max-length"), unlimited)
+	s.maxBytes = valueOr[int64](value("max-length-bytes"), unlimited)
+	s.deliveryLimit = valueOr[int64](value("delivery-limit"), defaultDeliveryLimit)
+	s.messageTTL = millis(value("message-ttl"))
+	s.idleTTL = millis(value("expires"))
+	s.deadExchange, s.hasDeadExchange = value("dead-letter-exchange").(string)
+	s.deadKey, s.hasDeadKey = value("dead-letter-routing-key").(string)
+	s.keepsDead = s.hasDeadExchange && value("dead-letter-strategy") == "at-least-once" && s.overflow == rejectPublish
 	if s.kind != quorumQueue || s.deliveryLimit < 0 {
 		s.deliveryLimit = unlimited
 	}
 	if s.kind == quorumQueue && s.overflow == rejectPublishDLX {
 		s.overflow = dropHead
 	}
-	return s, nil
 }
 
 func valueOr[T any](value any, fallback T) T {

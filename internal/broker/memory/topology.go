@@ -80,10 +80,11 @@ func (c *conn) declare(declared routing.Queue, owner *conn) (*queue, error) {
 		}
 		q = &queue{broker: b, name: declared.Name, owner: owner, settings: wanted}
 		b.queues[q.name] = q
+		q.govern(b.match(q))
 	} else if err := q.checkSame(q.name, wanted); err != nil {
 		return nil, err
 	}
-	q.renew()
+	q.declared()
 	return q, nil
 }
 
@@ -172,7 +173,7 @@ func (c *conn) StatQueue(ctx context.Context, name string) (stats broker.QueueSt
 	err = c.do(ctx, func(*Broker) error {
 		q, err := c.queue(name)
 		if err == nil {
-			q.renew()
+			q.declared()
 			stats = q.stats()
 		}
 		return err
