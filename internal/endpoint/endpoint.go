@@ -42,6 +42,8 @@ type Endpoint struct {
 	ManagementGuessed bool
 	// QueueType is "quorum", "classic" or "" for the default.
 	QueueType string
+	// NoStreams says that no stream may be declared on this broker.
+	NoStreams bool
 	// EntityPath is the entity that a service-bus connection string names, if any.
 	EntityPath string
 }
@@ -54,8 +56,9 @@ type Endpoint struct {
 //	Endpoint=sb://host/vhost;SharedAccessKeyName=user;SharedAccessKey=password
 //
 // The parameters are heartbeat (seconds), queue_type (quorum or classic),
-// management (a URL, which may be repeated, or off), cacertfile, certfile,
-// keyfile, server_name_indication and auth_mechanism (plain or external).
+// streams (on or off), management (a URL, which may be repeated, or off),
+// cacertfile, certfile, keyfile, server_name_indication and auth_mechanism
+// (plain or external). Streams are off by default for Amazon MQ's host names.
 // Certificate files are read at once.
 //
 // The last form takes them in its Endpoint. It uses TLS unless the port is

@@ -68,6 +68,28 @@ func TestWhenTLSIsUsed(t *testing.T) {
 	}
 }
 
+func TestWhenStreamsAreOff(t *testing.T) {
+	for s, want := range map[string]bool{
+		"amqp://h":                                         false,
+		"amqp://h?streams=off":                             true,
+		"memory://a":                                       false,
+		"memory://a?streams=off":                           true,
+		"amqps://b-1.mq.us-east-2.amazonaws.com":           true,
+		"amqps://B-1.MQ.eu-west-1.on.aws.:5671/v":          true,
+		"amqps://b-1.mq.cn-north-1.amazonaws.com.cn":       true,
+		"amqps://b-1.mq.us-east-2.on.aws?streams=on":       false,
+		"amqps://ec2-1.us-east-2.compute.amazonaws.com":    false,
+		"amqps://b-1.mq.us-east-2.on.aws.example.net":      false,
+		"Endpoint=sb://b-1.mq.us-east-2.on.aws/" + sbLogin: true,
+
+		"amqps://localhost?server_name_indication=b-1.mq.us-east-2.on.aws": true,
+	} {
+		if got := parse(t, s).NoStreams; got != want {
+			t.Errorf("%s: NoStreams is %v, want %v", s, got, want)
+		}
+	}
+}
+
 func TestErrorsNameTheCauseAndNotThePassword(t *testing.T) {
 	for s, want := range map[string]string{
 		"":                                 "must start with",
@@ -90,6 +112,8 @@ func TestErrorsNameTheCauseAndNotThePassword(t *testing.T) {
 		"amqps://h?cacertfile=endpoint.go": "no PEM",
 		"amqps://h?certfile=c.pem":         "together",
 		"amqp://h?auth_mechanism=external": "certfile",
+		"amqp://h?streams=no":              "on or off",
+		"memory://a?streams=no":            "on or off",
 		"memory://":                        "needs a name",
 		"memory://u:secret@h":              "@",
 		"memory://a?heartbeat=1":           "only",

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,8 +22,13 @@ const managementOffset = 10000
 
 var (
 	tlsParameters   = []string{"cacertfile", "certfile", "keyfile", "server_name_indication"}
-	knownParameters = append([]string{"heartbeat", "queue_type", "management", "auth_mechanism"}, tlsParameters...)
+	knownParameters = append([]string{"heartbeat", "queue_type", "streams", "management", "auth_mechanism"}, tlsParameters...)
 )
+
+// amazonMQ matches the address of an Amazon MQ broker. Amazon does not support
+// streams there and warns that creating one loses data, so relbus must not
+// find out by declaring one.
+var amazonMQ = regexp.MustCompile(`\.mq\.[a-z0-9-]+\.(amazonaws\.com(\.cn)?|on\.aws|on\.amazonwebservices\.com\.cn)\.?(:\d+)?$`)
 
 func parseQuery(query string) (url.Values, error) {
 	parameters, err := url.ParseQuery(query)
@@ -45,6 +51,9 @@ func parseQuery(query string) (url.Values, error) {
 func withParameters(e Endpoint, parameters url.Values, secure bool) (Endpoint, error) {
 	var err error
 	if e.QueueType, err = queueType(parameters); err != nil {
+		return Endpoint{}, err
+	}
+	if e.NoStreams, err = noStreams(parameters, e.Hosts); err != nil {
 		return Endpoint{}, err
 	}
 	if e.Heartbeat, err = heartbeat(parameters); err != nil {
@@ -70,6 +79,18 @@ func queueType(parameters url.Values) (string, error) {
 		return value, nil
 	}
 	return "", errors.New("queue_type must be quorum or classic")
+}
+
+func noStreams(parameters url.Values, hosts []string) (bool, error) {
+	switch value := parameters.Get("streams"); value {
+	case "on", "off":
+		return value == "off", nil
+	case "":
+		// Through a tunnel or an alias, only the certificate's name gives Amazon MQ away.
+		certified := strings.ToLower(parameters.Get("server_name_indication"))
+		return slices.ContainsFunc(hosts, amazonMQ.MatchString) || amazonMQ.MatchString(certified), nil
+	}
+	return false, errors.New("streams must be on or off")
 }
 
 func heartbeat(parameters url.Values) (time.Duration, error) {

@@ -75,9 +75,12 @@ func parseMemory(rest string) (Endpoint, error) {
 		return Endpoint{}, err
 	}
 	for key := range parameters {
-		if key != "queue_type" {
-			return Endpoint{}, fmt.Errorf("memory:// takes only the parameter queue_type, not %q", key)
+		if key != "queue_type" && key != "streams" {
+			return Endpoint{}, fmt.Errorf("memory:// takes only the parameters queue_type and streams, not %q", key)
 		}
+	}
+	if e.NoStreams, err = noStreams(parameters, nil); err != nil {
+		return Endpoint{}, err
 	}
 	e.QueueType, err = queueType(parameters)
 	return e, err
