@@ -2,6 +2,8 @@ package rabbit
 
 import (
 	"context"
+	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/relbus/relbus/internal/broker"
@@ -32,7 +34,8 @@ func (c *conn) await(ctx context.Context, f func() error, undo func()) error {
 func (c *conn) call(ctx context.Context, f func(*channel) error) error {
 	s := &slot{conn: c}
 	select {
-	case s.channel = <-c.calls:
+	case c.calls <- struct{}{}:
+		s.channel = c.idleCalls.take()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -58,7 +61,8 @@ type slot struct {
 // release ends the call.
 func (s *slot) release() {
 	if !s.returned.Swap(true) {
-		s.conn.calls <- s.channel
+		s.conn.idleCalls.put(s.channel)
+		<-s.conn.calls
 		return
 	}
 	if s.channel != nil {
@@ -79,8 +83,49 @@ func (s *slot) abandon() {
 		if s.returned.Swap(true) {
 			<-s.conn.stragglers
 		} else {
-			s.conn.calls <- nil
+			<-s.conn.calls
 		}
 	default:
+	}
+}
+
+// idleChannels holds the channels that calls have finished with. A call takes
+// one of these if it can, so no more are opened than have been needed at once.
+type idleChannels struct {
+	mu       sync.Mutex
+	channels []*channel
+}
+
+// take returns nil if there is none.
+func (idle *idleChannels) take() *channel {
+	idle.mu.Lock()
+	defer idle.mu.Unlock()
+	last := len(idle.channels) - 1
+	if last < 0 {
+		return nil
+	}
+	ch := idle.channels[last]
+	idle.channels = idle.channels[:last]
+	return ch
+}
+
+func (idle *idleChannels) put(ch *channel) {
+	if ch == nil || ch.IsClosed() {
+		return
+	}
+	idle.mu.Lock()
+	defer idle.mu.Unlock()
+	idle.channels = append(idle.channels, ch)
+}
+
+// trim closes all but keep of them.
+func (idle *idleChannels) trim(keep int) {
+	idle.mu.Lock()
+	keep = min(keep, len(idle.channels))
+	surplus := slices.Clone(idle.channels[keep:])
+	idle.channels = idle.channels[:keep]
+	idle.mu.Unlock()
+	for _, ch := range surplus {
+		_ = ch.Close() // If this fails, it is closed already.
 	}
 }

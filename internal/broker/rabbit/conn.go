@@ -26,9 +26,11 @@ type conn struct {
 	limits     limits
 	version    broker.Version
 	tombstones tombstones
-	// calls has one slot for each round trip that may run at once. A slot is
-	// an idle channel, or nil if that has yet to be opened.
-	calls chan *channel
+	streams    *streamSupport
+	budget     *channelBudget
+	// calls has an element for each round trip that is running, or that a channel limit leaves no room for.
+	calls     chan struct{}
+	idleCalls idleChannels
 	// stragglers has an element for each abandoned round trip that has given up its slot.
 	stragglers chan struct{}
 	lanes      *lanes
@@ -43,7 +45,7 @@ type conn struct {
 	readers map[*reader]struct{}
 }
 
-func newConn(connection *amqp.Connection, s *socket) *conn {
+func newConn(connection *amqp.Connection, s *socket, streams *streamSupport, budget *channelBudget) *conn {
 	channels := int(connection.Config.ChannelMax)
 	callChannels := max(1, min(channels/8, maxCallChannels))
 	stragglers := min(channels/8, maxStragglers)
@@ -54,19 +56,45 @@ func newConn(connection *amqp.Connection, s *socket) *conn {
 		socket:     s,
 		limits:     limits{frame: connection.Config.FrameSize},
 		version:    broker.ParseVersion(version),
-		calls:      make(chan *channel, callChannels),
+		calls:      make(chan struct{}, callChannels),
+		streams:    streams,
+		budget:     budget,
 		stragglers: make(chan struct{}, stragglers),
 		maxReaders: channels - callChannels - stragglers - publishChannels,
 		done:       make(chan struct{}),
 		readers:    map[*reader]struct{}{},
 	}
 	c.lanes = &lanes{conn: c, limit: publishChannels, open: map[laneID]*lane{}}
-	for range callChannels {
-		c.calls <- nil
+	if isClosed(budget.limited) {
+		c.economize()
+	} else {
+		c.goroutines.Go(func() {
+			select {
+			case <-budget.limited:
+				c.economize()
+			case <-c.done:
+			}
+		})
 	}
 	blocks := connection.NotifyBlocked(make(chan amqp.Blocking, 1))
 	c.goroutines.Go(func() { c.watch(blocks) })
 	return c
+}
+
+// economize cuts the channels kept for calls and publishing to a small part of
+// what the broker allows, and so leaves the rest to readers.
+func (c *conn) economize() {
+	allowed := c.budget.allowed()
+	c.lanes.shrink(max(2, allowed/8))
+	calls := min(cap(c.calls), max(1, allowed/16))
+	for range cap(c.calls) - calls {
+		select {
+		case c.calls <- struct{}{}:
+		case <-c.done:
+			return
+		}
+	}
+	c.idleCalls.trim(calls)
 }
 
 // watch runs until the library closes blocks, along with the connection.
@@ -147,7 +175,7 @@ type channel struct {
 }
 
 func (c *conn) openChannel() (*channel, error) {
-	ch, err := c.amqp.Channel()
+	ch, err := c.budget.open(c.amqp)
 	if err != nil {
 		return nil, err
 	}

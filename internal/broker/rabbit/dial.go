@@ -29,12 +29,19 @@ const (
 type dialer struct {
 	endpoint endpoint.Endpoint
 	lastGood atomic.Int64
+	// These hold what the broker has refused, for all of the dialer's connections.
+	streams     streamSupport
+	channels    *channelBudget
+	connections refusals
 }
 
 // NewDialer returns a Dialer for the endpoint's hosts. It does no I/O.
 func NewDialer(e endpoint.Endpoint) broker.Dialer {
 	e.Heartbeat = cmp.Or(e.Heartbeat, endpoint.DefaultHeartbeat)
-	return &dialer{endpoint: e}
+	d := &dialer{endpoint: e, channels: newChannelBudget(limitPatience(e.Heartbeat))}
+	d.streams.off = e.NoStreams
+	d.connections.patience = limitPatience(e.Heartbeat)
+	return d
 }
 
 func (d *dialer) Dial(ctx context.Context, name string) (broker.Conn, error) {
@@ -44,6 +51,7 @@ func (d *dialer) Dial(ctx context.Context, name string) (broker.Conn, error) {
 	}
 	var failures []string
 	var tlsErrs []error
+	full := 0
 	first := int(d.lastGood.Load())
 	for n := range hosts {
 		i := (first + n) % len(hosts)
@@ -55,6 +63,7 @@ func (d *dialer) Dial(ctx context.Context, name string) (broker.Conn, error) {
 		switch {
 		case err == nil:
 			d.lastGood.Store(int64(i))
+			d.connections.forget()
 			return c, nil
 		case broker.Is(err, broker.CodeAccessRefused):
 			return nil, err // The nodes of a cluster share their users.
@@ -63,12 +72,17 @@ func (d *dialer) Dial(ctx context.Context, name string) (broker.Conn, error) {
 			return nil, fmt.Errorf("%w: %s: %w", broker.ErrClosed, strings.Join(failures, "; "), ctx.Err())
 		case errors.Is(err, broker.ErrTLS):
 			tlsErrs = append(tlsErrs, err)
+		case errors.As(err, new(limitError)):
+			full++
 		}
 		failures = append(failures, hosts[i]+": "+err.Error())
 	}
 	// While any host is merely down, trying again may yet succeed.
 	if len(tlsErrs) == len(hosts) {
 		return nil, fmt.Errorf("%s: %w", hosts[first], tlsErrs[0])
+	}
+	if full == len(hosts) {
+		return nil, d.connections.refuse(time.Now(), limitError(strings.Join(failures, "; ")))
 	}
 	return nil, fmt.Errorf("%w: %s", broker.ErrClosed, strings.Join(failures, "; "))
 }
@@ -130,7 +144,7 @@ func (d *dialer) handshake(ctx context.Context, tcp net.Conn, host, name string)
 		_ = s.Close()
 		return nil, d.openError(err, readErr)
 	}
-	return newConn(connection, s), nil
+	return newConn(connection, s, &d.streams, d.channels), nil
 }
 
 // login asks the broker to say when it refuses a login. Otherwise it hangs up
@@ -163,7 +177,9 @@ func (d *dialer) openError(err, readErr error) error {
 		return refusef(broker.CodeAccessRefused, "the login was refused for user %q: check the user and password", e.User)
 	case fromBroker && reply.Code == amqp.NotAllowed && strings.HasSuffix(reply.Reason, "not found"):
 		return refusef(broker.CodeAccessRefused, "virtual host %q does not exist: create it, or name another", e.VHost)
-	case fromBroker && reply.Code == amqp.NotAllowed && !strings.HasSuffix(reply.Reason, "is reached"):
+	case fromBroker && reply.Code == amqp.NotAllowed && strings.Contains(reply.Reason, "connection limit ("):
+		return connectionLimitError(replyText(reply))
+	case fromBroker && reply.Code == amqp.NotAllowed:
 		return refusef(broker.CodeAccessRefused, "virtual host %q is closed to user %q: %s", e.VHost, e.User, reply.Reason)
 	case fromBroker:
 		return errors.New(reply.Reason)

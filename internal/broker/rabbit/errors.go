@@ -30,12 +30,17 @@ func (c *conn) translate(err error) error {
 		return broker.ErrNoChannels
 	case !reply.Server && errors.Is(c.socket.readError(), os.ErrDeadlineExceeded):
 		return fmt.Errorf("%w: nothing was heard from it for %v", broker.ErrClosed, c.socket.silence)
+	case isChannelLimit(reply):
+		return fmt.Errorf("%w: %w", broker.ErrClosed, channelLimitError(replyText(reply)))
 	case !reply.Server || reply.Code < amqp.AccessRefused || reply.Code > amqp.PreconditionFailed:
 		return fmt.Errorf("%w: %s", broker.ErrClosed, reply.Reason)
 	}
 	text := replyText(reply)
 	if isOutOfReach(reply.Code, text) {
 		return fmt.Errorf("%w: %s", broker.ErrUnavailable, text)
+	}
+	if isQueueLimit(reply) {
+		return queueLimitError(text)
 	}
 	return &broker.Error{Code: broker.Code(reply.Code), Text: text}
 }

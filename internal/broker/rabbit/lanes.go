@@ -38,10 +38,10 @@ type lane struct {
 // lanes holds a bounded number of lanes, and gives up the one idle the longest
 // when it needs another.
 type lanes struct {
-	conn  *conn
-	limit int
+	conn *conn
 
 	mu    sync.Mutex
+	limit int
 	open  map[laneID]*lane
 	clock uint64
 	idled chan struct{} // non-nil while a publisher waits for a lane to fall idle
@@ -134,7 +134,29 @@ func (ls *lanes) release(l *lane, n int) {
 	l.load -= n
 	l.lastUsed = ls.clock
 	if l.load == 0 {
+		ls.trimLocked()
 		ls.wakeLocked()
+	}
+}
+
+// shrink lowers the limit. Lanes over it close as they fall idle.
+func (ls *lanes) shrink(limit int) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.limit = min(ls.limit, limit)
+	ls.trimLocked()
+}
+
+func (ls *lanes) trimLocked() {
+	for len(ls.open) > ls.limit {
+		l := ls.longestIdle()
+		if l == nil {
+			return
+		}
+		delete(ls.open, l.laneID)
+		if l.err == nil {
+			ls.conn.spawn(func() { _ = l.channel.Close() }) // If this fails, it is closed already.
+		}
 	}
 }
 

@@ -39,6 +39,9 @@ func (c *conn) DeclareQueue(ctx context.Context, queue routing.Queue) (broker.Qu
 			return broker.QueueStats{}, err
 		}
 	}
+	if queue.Arguments["x-queue-type"] == "stream" {
+		return c.declareStream(ctx, queue.Name, arguments)
+	}
 	return c.queueCall(ctx, queue.Name, func(ch *channel) (amqp.Queue, error) {
 		return ch.QueueDeclare(queue.Name, true, false, false, false, arguments)
 	})
