@@ -143,10 +143,12 @@ func Position(m *broker.Message) int64 {
 	return n
 }
 
-// Returns is how often a quorum queue has had m back, for whatever cause.
+// Returns is how often a quorum queue has had m back, for whatever cause. From
+// RabbitMQ 4.3 on, the delivery count leaves out requeues, and the acquired count has them all.
 func Returns(m *broker.Message) int64 {
-	n, _ := integer.Of(m.Headers[deliveryCountHeader])
-	return n
+	delivered, _ := integer.Of(m.Headers[deliveryCountHeader])
+	acquired, _ := integer.Of(m.Headers[acquiredCountHeader])
+	return max(delivered, acquired)
 }
 
 // Accepted reports whether the rules of queue have already run on m.

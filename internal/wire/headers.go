@@ -43,6 +43,7 @@ const (
 
 	deathHeader         = "x-death"
 	deliveryCountHeader = "x-delivery-count"
+	acquiredCountHeader = "x-acquired-count"
 )
 
 // fieldHeaders names the header of each system property but the subject. Those
@@ -60,7 +61,7 @@ var fieldHeaders = map[filter.Field]string{
 
 // isBrokerHeader reports whether RabbitMQ writes this header itself.
 func isBrokerHeader(name string) bool {
-	return name == deathHeader || name == deliveryCountHeader || name == "x-acquired-count" ||
+	return name == deathHeader || name == deliveryCountHeader || name == acquiredCountHeader ||
 		strings.HasPrefix(name, "x-first-death-") || strings.HasPrefix(name, "x-last-death-")
 }
 

@@ -236,7 +236,7 @@ func (r *reader) accept(d *amqp.Delivery, source int) {
 	delivery := decodeDelivery(d)
 	r.mu.Lock()
 	r.record(d.DeliveryTag, source)
-	r.inReturns = d.Redelivered && d.Headers["x-delivery-count"] != nil
+	r.inReturns = d.Redelivered && (d.Headers["x-delivery-count"] != nil || d.Headers["x-acquired-count"] != nil)
 	if r.err == nil {
 		r.inbox = append(r.inbox, delivery)
 	}
