@@ -30,6 +30,10 @@ type Conn interface {
 	// DeclareExclusive declares a queue that keeps no message and is deleted
 	// with this connection. It fails with CodeLocked if another has it.
 	DeclareExclusive(ctx context.Context, name string) error
+	// DeclareWitness declares the binding's source, a fanout exchange that the
+	// broker deletes with its last binding, and binds it. AMQP cannot read bindings,
+	// but while the witness exists, its destination has not been deleted.
+	DeclareWitness(ctx context.Context, binding routing.Binding) error
 	Bind(ctx context.Context, binding routing.Binding) error
 	Unbind(ctx context.Context, binding routing.Binding) error
 	// DeleteExchange with ifUnused fails with CodePrecondition while the

@@ -11,6 +11,7 @@ var topologyCases = []testCase{
 	{"BindAndUnbind", bindAndUnbind},
 	{"Delete", deleteObjects},
 	{"StatsAndPurge", statsAndPurge},
+	{"AWitnessGoesWithItsDestination", aWitnessGoesWithItsDestination},
 }
 
 func redeclare(f *fixture) {

@@ -22,6 +22,8 @@ type Broker struct {
 	queues  map[string]*queue
 	conns   map[*conn]struct{}
 	dropped bool
+	// witnesses names the auto-delete exchanges.
+	witnesses map[string]struct{}
 	// policies has both kinds, sorted by name.
 	policies []*policy
 	// routesOnSequence is set for good once an exchange may look at
@@ -129,6 +131,8 @@ func (b *Broker) deleteQueue(q *queue) {
 	b.router.RemoveQueue(q.name)
 	if q.owner != nil {
 		delete(q.owner.exclusive, q)
+	} else {
+		b.dropWitnesses()
 	}
 	q.destroy()
 }

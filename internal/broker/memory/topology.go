@@ -106,6 +106,7 @@ func (c *conn) Unbind(ctx context.Context, binding routing.Binding) error {
 			return err
 		}
 		b.router.RemoveBinding(binding)
+		b.dropWitnesses()
 		return nil
 	})
 }
@@ -138,6 +139,7 @@ func (c *conn) DeleteExchange(ctx context.Context, name string, ifUnused bool) e
 			return refuse(broker.CodePrecondition, "exchange %q is in use", name)
 		}
 		b.router.RemoveExchange(name)
+		b.dropWitnesses()
 		return nil
 	})
 }
