@@ -2,6 +2,7 @@ package integration_test
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -11,27 +12,25 @@ import (
 	"github.com/relbus/relbus/naming"
 )
 
-// chaosFault returns at the moment from which the clients could work again.
+// chaosFault's inject returns at the moment from which the clients could work again.
 type chaosFault struct {
 	name   string
 	inject func(*chaosRun)
+	// locksLinger is how long the broker may then still keep what a lost connection held alone.
+	locksLinger time.Duration
 }
 
 var (
-	chaosBrokerKilled = chaosFault{"broker killed", func(r *chaosRun) {
+	chaosBrokerKilled = chaosFault{name: "broker killed", inject: func(r *chaosRun) {
 		r.nodes[0].Kill()
 		r.nodes[0].Start()
 	}}
-	chaosLeaderKilled = chaosFault{"leader killed", func(r *chaosRun) {
+	chaosLeaderKilled = chaosFault{name: "leader killed", inject: func(r *chaosRun) {
 		leader := r.leader()
 		leader.Kill()
-		r.awaitService(leader)
-		r.awaitFlow("leader killed, while it is down")
-		r.order("sender", holdBack) // A node can take a minute to rejoin.
-		leader.Start()
-		r.order("sender", goOn)
+		r.restart(leader, "leader killed")
 	}}
-	chaosAlarm = chaosFault{"memory alarm", func(r *chaosRun) {
+	chaosAlarm = chaosFault{name: "memory alarm", inject: func(r *chaosRun) {
 		node, before := r.nodes[r.random.IntN(len(r.nodes))], r.ledger.blocked.Load()
 		node.Ctl("set_vm_memory_high_watermark", "absolute", "1MB")
 		r.linger(3 * time.Second)
@@ -41,32 +40,61 @@ var (
 
 	// chaosLightFaults leave the broker alone.
 	chaosLightFaults = []chaosFault{
-		{"connections cut", func(r *chaosRun) {
+		{name: "connections cut", inject: func(r *chaosRun) {
 			for range 1 + r.random.IntN(3) { // Some cuts hit a reconnection.
 				r.linger(200 * time.Millisecond)
 				r.eachProxy((*testbroker.Proxy).Cut)
 			}
 		}},
-		{"connections half-open", func(r *chaosRun) { r.eachProxy((*testbroker.Proxy).Strand) }},
-		{"connections slowed", func(r *chaosRun) {
+		{name: "connections half-open", locksLinger: 3 * chaosHeartbeat, inject: func(r *chaosRun) {
+			r.eachProxy((*testbroker.Proxy).Strand)
+		}},
+		{name: "connections slowed", inject: func(r *chaosRun) {
 			delay := time.Duration(20+r.random.IntN(200)) * time.Millisecond
 			r.eachProxy(func(p *testbroker.Proxy) { p.Delay(delay) })
 			r.linger(3 * time.Second)
 			r.eachProxy(func(p *testbroker.Proxy) { p.Delay(0) })
 		}},
-		{"confirms lost", func(r *chaosRun) {
+		{name: "confirms lost", inject: func(r *chaosRun) {
 			r.eachProxy((*testbroker.Proxy).HoldReplies)
 			r.linger(time.Second)
 			r.eachProxy((*testbroker.Proxy).Cut)
 			r.eachProxy((*testbroker.Proxy).Thaw)
 		}},
-		{"consumer killed handling", func(r *chaosRun) { r.killAt(r.anyConsumer(), dieHandling) }},
-		{"consumer killed dead-lettering, " + dieBeforePublish, func(r *chaosRun) { r.killAt(r.anyConsumer(), dieBeforePublish) }},
-		{"consumer killed dead-lettering, " + dieAfterConfirm, func(r *chaosRun) { r.killAt(r.anyConsumer(), dieAfterConfirm) }},
-		{"redriver killed " + dieBeforePublish, func(r *chaosRun) { r.killAt("redriver", dieBeforePublish) }},
-		{"redriver killed " + dieAfterConfirm, func(r *chaosRun) { r.killAt("redriver", dieAfterConfirm) }},
+		childKilled(dieHandling, "processor", "receiver"),
+		childKilled(dieHandling, "fetcher"),
+		childKilled(moveDeadLetter.at(beforePublish), "processor", "receiver"),
+		childKilled(moveDeadLetter.at(afterConfirm), "processor", "receiver"),
+		childKilled(moveRetry.at(beforePublish), "processor"),
+		childKilled(moveDefer.at(beforePublish), "receiver"),
+		childKilled(moveDefer.at(afterConfirm), "receiver"),
+		childKilled(moveRedrive.at(beforePublish), "redriver"),
+		childKilled(moveRedrive.at(afterConfirm), "redriver"),
 	}
 )
+
+// childKilled has one of the given children die at a moment of its work, and replaces it.
+func childKilled(moment string, roles ...string) chaosFault {
+	return chaosFault{name: strings.Join(roles, " or ") + " killed " + moment, inject: func(r *chaosRun) {
+		role := roles[r.random.IntN(len(roles))]
+		r.order(role, moment)
+		r.until("the "+role+" dies "+moment, r.children[role].isGone)
+		r.start(role)
+	}}
+}
+
+// restart brings a killed node back. In a cluster, messages must first flow without it.
+func (r *chaosRun) restart(killed *testbroker.Node, fault string) {
+	if len(r.nodes) == 1 {
+		killed.Start()
+		return
+	}
+	r.awaitService(killed)
+	r.awaitFlow(fault+", while the node is down", r.promptly)
+	r.holdSender() // A node can take a minute to rejoin.
+	killed.Start()
+	r.order("sender", goOn)
+}
 
 // linger waits for a random time, from a third of longest up.
 func (r *chaosRun) linger(longest time.Duration) {
@@ -79,13 +107,9 @@ func (r *chaosRun) eachProxy(do func(*testbroker.Proxy)) {
 	}
 }
 
-func (r *chaosRun) anyConsumer() string { return []string{"processor", "receiver"}[r.random.IntN(2)] }
-
-// killAt has a child die at a given moment of its work, and replaces it.
-func (r *chaosRun) killAt(role, moment string) {
-	r.order(role, moment)
-	r.until("the "+role+" dies "+moment, r.children[role].isGone)
-	r.start(role)
+// plainURL leads a plain AMQP client to the run's virtual host on one node.
+func (r *chaosRun) plainURL(node *testbroker.Node) string {
+	return "amqp://guest:guest@" + testbroker.Endpoint(r.t, node.URL()).Hosts[0] + "/" + testbroker.Endpoint(r.t, r.url).VHost
 }
 
 // leader is the node that leads the queue "jobs".
@@ -106,17 +130,16 @@ func (r *chaosRun) leader() *testbroker.Node {
 // awaitService returns when the surviving nodes let a plain AMQP client consume
 // from each inbox and from the settings stream. That is the broker's return.
 func (r *chaosRun) awaitService(killed *testbroker.Node) {
-	start, vhost := time.Now(), testbroker.Endpoint(r.t, r.url).VHost
+	start := time.Now()
 	queues := []string{naming.Helper{Role: naming.RoleSettings}.String()}
-	for _, inbox := range r.plan.Inboxes {
-		queues = append(queues, chaosEntity(inbox).Definition().Queue())
+	for _, inbox := range r.inboxes {
+		queues = append(queues, inbox.entity.Definition().Queue())
 	}
 	for _, node := range r.nodes {
 		if node == killed {
 			continue
 		}
-		address := "amqp://guest:guest@" + testbroker.Endpoint(r.t, node.URL()).Hosts[0] + "/" + vhost
-		r.until("the broker serves a plain client", func() bool { return canConsume(address, queues) })
+		r.until("the broker serves a plain client", func() bool { return canConsume(r.plainURL(node), queues) })
 	}
 	took := time.Since(start).Round(time.Millisecond)
 	r.t.Logf("the broker served a plain client %v after the kill", took)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -21,6 +22,9 @@ import (
 
 const childVariable = "RELBUS_TEST_CHILD"
 
+// childAnswer starts a line of input that answers the child's question. Any other line is an order.
+const childAnswer = "answer "
+
 // childJob is what a child is to do.
 type childJob struct {
 	Role, URL string
@@ -33,8 +37,10 @@ type childJob struct {
 type child struct {
 	childJob
 	client *servicebus.Client
-	// order is the latest line of input.
+	// order is the latest order.
 	order atomic.Pointer[string]
+	// answers has room for one, as a child asks one question at a time.
+	answers chan string
 }
 
 // The child must not reach TestMain, which would look for a broker and run the tests.
@@ -52,7 +58,7 @@ func init() {
 
 func runChild(encoded string) (err error) {
 	before := goleak.IgnoreCurrent()
-	c := &child{}
+	c := &child{answers: make(chan string, 1)}
 	if err := json.Unmarshal([]byte(encoded), &c.childJob); err != nil {
 		return err
 	}
@@ -63,12 +69,16 @@ func runChild(encoded string) (err error) {
 	go func() {
 		defer stop()
 		for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
-			c.order.Store(new(lines.Text()))
+			if answer, ok := strings.CutPrefix(lines.Text(), childAnswer); ok {
+				c.answers <- answer
+			} else {
+				c.order.Store(new(lines.Text()))
+			}
 		}
 	}()
 	role := map[string]func(context.Context) error{
 		"poisoned": c.receivePoison, "owner": c.ownSession,
-		"sender": c.send, "processor": c.process, "receiver": c.receive, "redriver": c.redrive,
+		"sender": c.send, "processor": c.process, "receiver": c.receive, "fetcher": c.fetch, "redriver": c.redrive,
 	}[c.Role]
 	if err := role(ctx); ctx.Err() == nil {
 		return fmt.Errorf("the %s stopped by itself: %w", c.Role, err)
