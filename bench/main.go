@@ -65,8 +65,8 @@ func parseFlags() (*config, error) {
 		counts[name] = p
 	}
 	count(&c.rounds, "rounds", 21, "rounds, of which the median counts")
-	count(&c.messages, "messages", 12_000, "messages in a round; offline, ten times as many")
-	count(&c.singles, "singles", 2000, "messages in a round of one at a time")
+	count(&c.messages, "messages", 12_000, "messages in a round; offline, ten times as many; scheduling, a sixth")
+	count(&c.singles, "singles", 2000, "messages in a round of one at a time; scheduling and deferring, an eighth")
 	count(&c.size, "size", 1024, "bytes in a message")
 	count(&c.batch, "batch", 1000, "messages in flight in the batch row, and in an offline batch")
 	count(&c.parts, "parts", 10, "the batches or channels that the batch row's messages in flight are shared among")
@@ -132,8 +132,9 @@ func (c *config) run() (err error) {
 		}
 	}
 	r.writeTable(stdout)
-	fmt.Fprintf(stdout, "\nMessages of %d bytes; rates, latencies and their ratios are medians of %d rounds; %s on %s/%s with %d cores.\n",
-		c.size, c.rounds, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	fmt.Fprintf(stdout, "\nMessages of %d bytes; rates, latencies and their ratios are medians of %d rounds (%d for scheduling and deferring); "+
+		"%s on %s/%s with %d cores.\n",
+		c.size, c.rounds, min(c.rounds, featureRounds), runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
 	if c.chart != "" {
 		err = errors.Join(err, os.WriteFile(c.chart, r.chart(), 0o644))
 	}

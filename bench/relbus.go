@@ -65,6 +65,11 @@ func drain(ctx context.Context, client *servicebus.Client, n int) error {
 }
 
 func complete(ctx context.Context, receiver *servicebus.Receiver, n int) error {
+	return settle(ctx, receiver, n, func(m *servicebus.ReceivedMessage) error { return receiver.CompleteMessage(ctx, m, nil) })
+}
+
+// settle receives n messages, and gives each to do.
+func settle(ctx context.Context, receiver *servicebus.Receiver, n int, do func(*servicebus.ReceivedMessage) error) error {
 	for n > 0 {
 		// Half the prefetch, so that the broker sends the next batch meanwhile.
 		messages, err := receiver.ReceiveMessages(ctx, min(n, prefetch/2), nil)
@@ -72,7 +77,7 @@ func complete(ctx context.Context, receiver *servicebus.Receiver, n int) error {
 			return err
 		}
 		for _, m := range messages {
-			if err := receiver.CompleteMessage(ctx, m, nil); err != nil {
+			if err := do(m); err != nil {
 				return err
 			}
 		}

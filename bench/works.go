@@ -23,6 +23,8 @@ var works = []work{
 	{"concurrent", measureConcurrent},
 	{"latency", measureLatency},
 	{"receive", measureReceive},
+	{"schedule", measureSchedule},
+	{"defer", measureDefer},
 	{"offline", measureOffline},
 	{"backlog", measureBacklog},
 	{"ensure", measureEnsure},
