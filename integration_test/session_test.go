@@ -1,6 +1,7 @@
 package integration_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -170,10 +171,17 @@ func TestSessionsAreListed(t *testing.T) {
 }
 
 // The one test of scale runs alone, since it would starve those that watch the clock.
+// It has no deadline, as it takes many minutes on a busy machine: it fails when nothing moves.
 func TestAThousandSessions(t *testing.T) {
-	const sessions, workers = 1000, 8
-	conformAlone(t, func(_ *testing.T, f *fixture) {
-		f.queue(withSessions)
+	const sessions, workers, stall = 1000, 8, 3 * time.Minute
+	conformAlone(t, func(t *testing.T, f *fixture) {
+		ctx, stop := context.WithCancelCause(t.Context())
+		defer stop(nil)
+		watchdog := time.AfterFunc(stall, func() { stop(fmt.Errorf("no message has been received for %v", stall)) })
+		defer watchdog.Stop()
+
+		// On a busy machine a worker can hold a session for longer than the default lock.
+		f.queue(servicebus.Settings{RequiresSession: true, LockDuration: 5 * time.Minute})
 		var messages []*servicebus.Message
 		for i := range 3 * sessions {
 			messages = append(messages, inSession(fmt.Sprint(i%sessions), fmt.Sprint(i/sessions))...)
@@ -186,36 +194,47 @@ func TestAThousandSessions(t *testing.T) {
 			got   = map[string]string{}
 			count int
 		)
-		record := func(m *servicebus.ReceivedMessage) (isDone bool) {
+		// An accept waits as long as it must, and ends when every message has been received.
+		accepting, stopAccepting := context.WithCancel(ctx)
+		defer stopAccepting()
+		record := func(m *servicebus.ReceivedMessage) {
 			mu.Lock()
 			defer mu.Unlock()
-			if m != nil {
-				got[*m.SessionID] += string(m.Body)
-				count++
+			got[*m.SessionID] += string(m.Body)
+			watchdog.Reset(stall)
+			if count++; count == len(messages) {
+				stopAccepting()
 			}
-			return count >= len(messages)
 		}
 		clients := []*fixture{f, f.elsewhere()}
 		for i := range workers {
 			group.Go(func() error {
-				for !record(nil) && f.ctx.Err() == nil {
-					session, err := clients[i%2].AcceptNextSessionForQueue(f.within(2*time.Second), "q", nil)
+				for accepting.Err() == nil {
+					session, err := clients[i%2].AcceptNextSessionForQueue(accepting, "q", nil)
 					if err != nil {
+						if accepting.Err() == nil {
+							t.Log("accepting again after:", err)
+							time.Sleep(silence)
+						}
 						continue // Whether all were served is checked below.
 					}
-					batch, err := session.ReceiveMessages(f.ctx, 3, nil)
+					batch, err := session.ReceiveMessages(ctx, 3, nil)
 					for _, m := range batch {
 						record(m)
-						err = errors.Join(err, session.CompleteMessage(f.ctx, m, nil))
+						err = errors.Join(err, session.CompleteMessage(ctx, m, nil))
 					}
-					if err = errors.Join(err, session.Close(f.ctx)); err != nil {
+					if err = errors.Join(err, session.Close(ctx)); err != nil {
 						return err
 					}
 				}
 				return nil
 			})
 		}
-		f.ok(group.Wait())
+		err := group.Wait()
+		if stalled := context.Cause(ctx); stalled != nil {
+			t.Fatalf("stalled at %d of %d messages: %v", count, len(messages), errors.Join(stalled, err))
+		}
+		f.ok(err)
 		for i := range sessions {
 			f.equal([]any{i, got[fmt.Sprint(i)]}, []any{i, "012"})
 		}
