@@ -21,12 +21,15 @@ type chaosAudit struct {
 	awaited []*chaosEntry
 }
 
-// chaosFindings has message numbers under what is wrong with them, which starts with their inbox.
-type chaosFindings map[string][]int64
+// chaosFindings has messages, by number, under what is wrong with them, which starts with their inbox.
+type chaosFindings map[string]map[int64]*chaosEntry
 
-func (f chaosFindings) add(n int64, format string, args ...any) {
-	what := fmt.Sprintf(format, args...)
-	f[what] = append(f[what], n)
+func (f chaosFindings) add(inbox, wrong string, n int64, entry *chaosEntry) {
+	what := inbox + ": " + wrong
+	if f[what] == nil {
+		f[what] = map[int64]*chaosEntry{}
+	}
+	f[what][n] = entry
 }
 
 func (f chaosFindings) count() (n int) {
@@ -39,8 +42,9 @@ func (f chaosFindings) count() (n int) {
 func (f chaosFindings) String() string {
 	var text strings.Builder
 	for _, what := range slices.Sorted(maps.Keys(f)) {
-		numbers := slices.Sorted(slices.Values(f[what]))
-		fmt.Fprintf(&text, "\n%s: %d, starting with %v", what, len(numbers), numbers[:min(len(numbers), 8)])
+		numbers := slices.Sorted(maps.Keys(f[what]))
+		fmt.Fprintf(&text, "\n%s: %d from %s on, starting with %v",
+			what, len(numbers), f[what][numbers[0]].lastFault, numbers[:min(len(numbers), 8)])
 	}
 	return text.String()
 }
@@ -65,11 +69,11 @@ func (l *chaosLedger) audit(deadLetters []chaosEvent) chaosAudit {
 		for n, entry := range a.entries {
 			switch {
 			case entry.wasSeen && (n < 0 || !a.takes(n)):
-				result.strays.add(n, "%s: past its filter", name)
+				result.strays.add(name, "past its filter", n, entry)
 			case entry.wasSeen && entry.isCancelled:
-				result.strays.add(n, "%s: delivered though cancelled in time", name)
+				result.strays.add(name, "delivered though cancelled in time", n, entry)
 			case entry.wasRepeatSeen && entry.isDeduplicated:
-				result.strays.add(n, "%s: a repeated id delivered with no fault about", name)
+				result.strays.add(name, "a repeated id delivered with no fault about", n, entry)
 			case entry.wasRepeatSeen:
 				result.repeats++
 			}
@@ -84,7 +88,7 @@ func (l *chaosLedger) audit(deadLetters []chaosEvent) chaosAudit {
 			case dead[entry] > 0 && !unfetched[entry]:
 				result.dead++
 			default:
-				result.lost.add(n, "%s: last %s after %s", name, entry.last, entry.lastFault)
+				result.lost.add(name, "last known as "+string(entry.last), n, entry)
 				if !entry.isGivenUp {
 					result.awaited = append(result.awaited, entry)
 				}

@@ -31,6 +31,7 @@ type chaosKind string
 // The sender tells of these once its call has returned nil.
 const (
 	eventConfirmed chaosKind = "confirmed"
+	eventScheduled chaosKind = "scheduled"
 	eventCancelled chaosKind = "cancelled"
 	eventRepeated  chaosKind = "repeated"
 )

@@ -89,23 +89,23 @@ func (q *newQueue) ensure(ctx context.Context) error {
 // send sends one message to retry, one to defer and one to stay.
 func (q *newQueue) send(ctx context.Context) (err error) {
 	for i := 0; i < 3 && err == nil; i++ {
-		err = q.sendFor(ctx, nil)
+		err = q.sendFor(ctx, eventConfirmed, nil)
 	}
 	return err
 }
 
 func (q *newQueue) schedule(ctx context.Context) error {
-	return q.sendFor(ctx, new(time.Now().Add(chaosDelay)))
+	return q.sendFor(ctx, eventScheduled, new(time.Now().Add(chaosDelay)))
 }
 
-func (q *newQueue) sendFor(ctx context.Context, due *time.Time) error {
+func (q *newQueue) sendFor(ctx context.Context, kind chaosKind, due *time.Time) error {
 	sender, err := q.client.NewSender(q.inbox.target(), nil)
 	if err != nil {
 		return err
 	}
 	q.next++
 	if err = sender.SendMessage(ctx, &servicebus.Message{Body: strconv.AppendInt(nil, q.next, 10), ScheduledEnqueueTime: due}, nil); err == nil {
-		q.ledger.enter(chaosEvent{Kind: eventConfirmed, Name: q.inbox.target(), N: q.next, Count: 1})
+		q.ledger.enter(chaosEvent{Kind: kind, Name: q.inbox.target(), N: q.next, Count: 1})
 	}
 	return err
 }

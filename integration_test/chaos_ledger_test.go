@@ -104,13 +104,16 @@ func (l *chaosLedger) enter(e chaosEvent) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch e.Kind {
-	case eventConfirmed:
+	case eventConfirmed, eventScheduled:
 		l.confirmed += int(e.Count)
 		for n := e.N; n < e.N+e.Count; n++ {
 			l.eachCopy(e.Name, n, func(a *chaosAccount, entry *chaosEntry) {
 				entry.isOwed, a.highestOwed = true, max(a.highestOwed, n)
-				if entry.last == "" {
-					entry.last, entry.lastFault = e.Kind, l.fault
+				if entry.last != "" { // A consumer was heard before the sender.
+					return
+				}
+				if entry.last, entry.lastFault = e.Kind, l.fault; isScheduledNumber(n) {
+					entry.last = eventScheduled
 				}
 			})
 		}

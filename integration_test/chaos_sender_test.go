@@ -102,6 +102,9 @@ func (c *child) obeySendingOrders(ctx context.Context, sending sync.Locker, stre
 // take returns the first of count new numbers.
 func (s *chaosStream) take(count int64) int64 { return s.next.Add(count) - count }
 
+// isScheduledNumber picks about one message in a hundred. A prime spreads them over all the filters.
+func isScheduledNumber(n int64) bool { return n%97 == 0 }
+
 func (s *chaosStream) message(n int64) *servicebus.Message {
 	m := &servicebus.Message{Body: strconv.AppendInt(nil, n, 10), Subject: new(chaosSubject(n))}
 	if s.hasIDs {
@@ -110,8 +113,7 @@ func (s *chaosStream) message(n int64) *servicebus.Message {
 	if s.hasProperties {
 		m.ApplicationProperties, m.PartitionKey = map[string]any{"n": n}, new(strconv.FormatInt(n%61, 10))
 	}
-	// A prime spreads the schedules over all the filters.
-	if n%97 == 0 {
+	if isScheduledNumber(n) {
 		m.ScheduledEnqueueTime = new(time.Now().Add(chaosDelay))
 	}
 	return m
@@ -158,7 +160,7 @@ func (s *chaosStream) scheduleAndCancel(ctx context.Context) {
 	}) != nil {
 		return
 	}
-	s.confirm(n+1, 1)
+	chaosEvent{Kind: eventScheduled, Name: s.target, N: n + 1, Count: 1}.tell()
 	err := s.child.call(ctx, "cancel", func(ctx context.Context) error { return s.sender.CancelScheduledMessages(ctx, sequences[:1], nil) })
 	if err == nil && time.Now().Before(due.Truncate(time.Millisecond)) {
 		chaosEvent{Kind: eventCancelled, Name: s.target, N: n}.tell()
