@@ -18,6 +18,8 @@ type chaosFault struct {
 	inject func(*chaosRun)
 	// locksLinger is how long the broker may then still keep what a lost connection held alone.
 	locksLinger time.Duration
+	// sparesSender says that it touches neither the sender, its connections nor the broker.
+	sparesSender bool
 }
 
 var (
@@ -75,7 +77,7 @@ var (
 
 // childKilled has one of the given children die at a moment of its work, and replaces it.
 func childKilled(moment string, roles ...string) chaosFault {
-	return chaosFault{name: strings.Join(roles, " or ") + " killed " + moment, inject: func(r *chaosRun) {
+	return chaosFault{name: strings.Join(roles, " or ") + " killed " + moment, sparesSender: true, inject: func(r *chaosRun) {
 		role := roles[r.random.IntN(len(roles))]
 		r.order(role, moment)
 		r.until("the "+role+" dies "+moment, r.children[role].isGone)

@@ -20,8 +20,9 @@ type chaosLedger struct {
 	// confirmed counts messages, whatever the number of their subscriptions.
 	confirmed int
 	features  map[chaosFeature]int
-	// fault is the latest, and calmSince when messages flowed again after it: zero until they do.
-	fault     string
+	// fault is the latest.
+	fault string
+	// calmSince is when the last fault that could touch the sender ended. It is zero during one.
 	calmSince time.Time
 	// deleted has when each inbox was last deleted by a fault.
 	deleted map[string]time.Time

@@ -19,7 +19,7 @@ type chaosPlan struct {
 	chaosJob
 	messages int
 	faults   []chaosFault
-	// features must each happen.
+	// features must each still happen after the last fault.
 	features []chaosFeature
 	// resume is how soon messages must flow after a fault, and overrun how long a call may outlive its context.
 	resume, overrun time.Duration
@@ -198,7 +198,7 @@ func (r *chaosRun) run() chaosAudit {
 			r.awaitFlow("no fault", r.promptly)
 		}
 	}
-	r.awaitFeatures("in the whole run", nil, r.plan.features...)
+	r.awaitFeatures("after the last fault", r.ledger.featureCounts(), r.plan.features...)
 
 	r.stop("sender")
 	r.t.Logf("%s draining", time.Now().Format(time.TimeOnly))
@@ -217,7 +217,11 @@ func (r *chaosRun) run() chaosAudit {
 func (r *chaosRun) suffer(number int, fault chaosFault) {
 	l := r.ledger
 	r.t.Logf("%s fault %d, at %d messages: %s", time.Now().Format(time.TimeOnly), number, l.sent(), fault.name)
-	l.update(func() { l.fault, l.calmSince = fmt.Sprintf("fault %d (%s)", number, fault.name), time.Time{} })
+	l.update(func() { l.fault = fmt.Sprintf("fault %d (%s)", number, fault.name) })
+	if !fault.sparesSender {
+		l.update(func() { l.calmSince = time.Time{} })
+		defer l.update(func() { l.calmSince = time.Now() })
+	}
 	fault.inject(r)
 	r.awaitFlow(fault.name, func(inbox chaosInbox) time.Duration {
 		if inbox.isExclusive {
@@ -225,5 +229,4 @@ func (r *chaosRun) suffer(number int, fault chaosFault) {
 		}
 		return r.plan.resume
 	})
-	l.update(func() { l.calmSince = time.Now() })
 }
