@@ -16,7 +16,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        rabbitmq: ["4.2.5", "3.13.7"]
+        rabbitmq: ["4.3.5", "4.2.10", "4.2.6", "4.2.5", "3.13.7"]
     env:
       SERVICEBUSTEST_BROKER: container
       SERVICEBUSTEST_IMAGE: rabbitmq:${{ matrix.rabbitmq }}-management
@@ -26,3 +26,23 @@ jobs:
         with:
           go-version-file: go.mod
       - run: go test -race -count=1 -v ./servicebus/servicebustest/container ./examples/subscribertest
+
+  broker:
+    name: broker suite on RabbitMQ ${{ matrix.rabbitmq }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        rabbitmq: ["4.3.5", "4.2.10", "4.2.6", "4.2.5", "3.13.7"]
+    env:
+      # The suite starts rabbitmq:<version>-management itself. Tests that need
+      # a private node are skipped, since the runner has no local RabbitMQ.
+      RELBUS_TEST_VERSION: ${{ matrix.rabbitmq }}
+      TESTFLAGS: -race -count=1 -timeout 35m
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: go.mod
+      - run: make test-broker
