@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -155,11 +156,50 @@ func TestReceiversPastAChannelLimit(t *testing.T) {
 	o.equal(errors.Is(err, broker.ErrClosed), false)
 	stop()
 	for range len(queues) - 1 {
-		<-errs
+		o.fails(<-errs)
 	}
 	o.ok(limited.Close(o.ctx))
 	for _, queue := range queues {
 		o.equal(o.take(o.receiver(queue), 1), []string{queue})
+	}
+}
+
+func TestProcessorsGoOnOnceAChannelLimitIsRaised(t *testing.T) {
+	o := newOperator(t)
+	queues := o.queues(12)
+	for _, queue := range queues {
+		o.send(queue, about(queue))
+	}
+	limited, user := o.limitedClient("max-channels", 8, 2)
+	ctx, stop := context.WithCancel(o.ctx)
+	var (
+		running sync.WaitGroup
+		handled sync.Map
+		told    atomic.Bool
+	)
+	defer running.Wait()
+	defer stop()
+	options := &servicebus.ProcessorOptions{OnError: func(_ *servicebus.ReceivedMessage, err error) {
+		if strings.Contains(err.Error(), "max-channels") {
+			told.Store(true)
+		}
+	}}
+	for _, queue := range queues {
+		p, err := limited.NewProcessorForQueue(queue, func(_ context.Context, m *servicebus.ReceivedMessage) error {
+			handled.Store(string(m.Body), true)
+			return nil
+		}, options)
+		o.ok(err)
+		running.Go(func() {
+			if err := p.Run(ctx); err != nil && ctx.Err() == nil {
+				t.Errorf("the processor of %s stopped: %v", queue, err)
+			}
+		})
+	}
+	o.until("the limit is reported", told.Load)
+	o.limit(100, "user-limits", user, "max-channels")
+	for _, queue := range queues {
+		o.until(queue+" is handled", func() bool { _, ok := handled.Load(queue); return ok })
 	}
 }
 
