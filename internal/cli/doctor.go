@@ -2,7 +2,9 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -18,8 +20,9 @@ func (a *app) doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check the connection and the broker, step by step",
-		Long: `Check the name, port, TLS, login, virtual host, rights and management API. Then look for alarms, consumers
-that sit on messages, and policies that can drop dead messages. Nothing is created or changed.
+		Long: `Check the name, port, TLS, login, virtual host, rights, streams and management API. Then look for alarms,
+consumers that sit on messages, limits that are nearly reached, and policies that harm dead-letter queues or relbus's
+own. For each such policy, print the command that exempts those queues. Nothing is created or changed.
 The exit code is 5 if there is no connection, and 3 for any other failure or warning.`,
 		Example: `  relbus doctor --url amqps://user:password@host/vhost --ca-file ca.pem
   relbus doctor --relativity-response RelativityResponse.txt --json`,
@@ -62,11 +65,39 @@ func (a *app) doctor(ctx context.Context) error {
 func (a *app) printChecks(broker string, checks []doctor.Check) {
 	colours := map[doctor.Status]style{doctor.OK: green, doctor.Warning: yellow, doctor.Failed: red, doctor.Skipped: faint}
 	t := newTable()
-	for _, c := range checks {
-		if t.add(a.stdout.paint(colours[c.Status], c.Status), c.Step, c.Detail); c.Advice != "" {
+	for i, c := range checks {
+		t.add(a.stdout.paint(colours[c.Status], c.Status), c.Step, c.Detail)
+		if next := i + 1; next < len(checks) && checks[next].Advice == c.Advice && checks[next].Command == c.Command {
+			continue // Findings in a row share their way out.
+		}
+		if c.Advice != "" {
 			t.add("", "", "→ "+c.Advice)
+		}
+		if c.Command != "" {
+			t.add("", "", "  "+spellControls(c.Command))
 		}
 	}
 	a.printf("%s\n", a.stdout.paint(bold, broker))
 	t.print(a.stdout)
+}
+
+// spellControls has the shell produce the control characters of a command's
+// single-quoted words. Escaped as for a terminal, they would name something else.
+func spellControls(command string) string {
+	var b strings.Builder
+	for _, r := range command {
+		switch {
+		case r == '\n': // A command substitution would drop it.
+			b.WriteString(`'$'\n''`)
+		case isControl(r):
+			b.WriteString(`'"$(printf '`)
+			for _, octet := range []byte(string(r)) {
+				fmt.Fprintf(&b, `\%03o`, octet)
+			}
+			b.WriteString(`')"'`)
+		default:
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
 }

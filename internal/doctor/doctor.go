@@ -4,7 +4,6 @@ package doctor
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -16,7 +15,6 @@ import (
 	"github.com/relbus/relbus/internal/broker/rabbit"
 	"github.com/relbus/relbus/internal/endpoint"
 	"github.com/relbus/relbus/internal/management"
-	"github.com/relbus/relbus/naming"
 )
 
 // Status is how a check went.
@@ -37,6 +35,8 @@ type Check struct {
 	Detail string `json:"detail"`
 	// Advice is the way out.
 	Advice string `json:"advice,omitempty"`
+	// Command carries out the advice, in a POSIX shell on one of the broker's nodes.
+	Command string `json:"command,omitempty"`
 }
 
 const (
@@ -46,13 +46,18 @@ const (
 	stepLogin      = "login"
 	stepVHost      = "vhost"
 	stepRights     = "rights"
+	stepStreams    = "streams"
 	stepManagement = "management"
 	stepAlarms     = "alarms"
 	stepConsumers  = "consumers"
+	stepLimits     = "limits"
 	stepPolicies   = "policies"
 )
 
-var steps = []string{stepName, stepPort, stepTLS, stepLogin, stepVHost, stepRights, stepManagement, stepAlarms, stepConsumers, stepPolicies}
+var steps = []string{
+	stepName, stepPort, stepTLS, stepLogin, stepVHost, stepRights, stepStreams,
+	stepManagement, stepAlarms, stepConsumers, stepLimits, stepPolicies,
+}
 
 // quickTimeout limits what a healthy broker does at once.
 const quickTimeout = 5 * time.Second
@@ -62,6 +67,10 @@ type examination struct {
 	api      *management.Client
 	timeout  time.Duration
 	checks   map[string][]Check
+	// version is known once there is a connection.
+	version broker.Version
+	// statisticsOff is known once checkConsumers has run.
+	statisticsOff bool
 }
 
 // Examine runs the checks, each within timeout, and returns them in order. It reports whether it could connect.
@@ -71,13 +80,17 @@ func Examine(ctx context.Context, e endpoint.Endpoint, timeout time.Duration) (c
 	if conn := x.connect(ctx); conn != nil {
 		defer conn.Close()
 		connected, skipped = true, "it needs the management API"
+		x.version = conn.Version()
 		alarmed := false
-		if version, ok := x.checkManagement(ctx); ok {
+		if x.checkManagement(ctx) {
 			alarmed = x.checkAlarms(ctx)
 			x.checkConsumers(ctx)
-			x.checkPolicies(ctx, version)
+			x.checkQueues(ctx)
+		} else {
+			x.add(stepPolicies, Skipped, "without the management API, neither this check nor a relbus client can see policies", "")
 		}
 		x.checkRights(ctx, conn, alarmed)
+		x.checkStreams(ctx, conn) // It comes last, since a refusal can close the connection.
 	}
 	for _, step := range steps {
 		if len(x.checks[step]) == 0 {
@@ -89,7 +102,20 @@ func Examine(ctx context.Context, e endpoint.Endpoint, timeout time.Duration) (c
 }
 
 func (x *examination) add(step string, status Status, detail, advice string) {
-	x.checks[step] = append(x.checks[step], Check{step, status, detail, advice})
+	x.checks[step] = append(x.checks[step], Check{Step: step, Status: status, Detail: detail, Advice: advice})
+}
+
+// checkQueues runs the checks that need the list of queues.
+func (x *examination) checkQueues(ctx context.Context) {
+	policies, listErr := x.listPolicies(ctx)
+	queues, err := x.listQueues(ctx, listErr != nil)
+	if err != nil {
+		x.cannotTell(stepLimits, err)
+		x.cannotTell(stepPolicies, err)
+		return
+	}
+	x.checkLimits(ctx, len(queues))
+	x.checkPolicies(ctx, queues, policies, listErr)
 }
 
 func (x *examination) connect(ctx context.Context) broker.Conn {
@@ -115,6 +141,8 @@ func (x *examination) connect(ctx context.Context) broker.Conn {
 	case err == nil:
 		x.add(stepLogin, OK, loggedIn, "")
 		x.add(stepVHost, OK, fmt.Sprintf("%q is open", e.VHost), "")
+	case x.reachedLimit(err):
+		x.add(stepLogin, OK, loggedIn, "")
 	case refused && strings.HasPrefix(refusal.Text, "virtual host"):
 		x.add(stepLogin, OK, loggedIn, "")
 		x.add(stepVHost, Failed, refusal.Text, "See `rabbitmqctl list_vhosts`, and open it to the user with `rabbitmqctl set_permissions`. In a URL, write a / in its name as %2F.")
@@ -164,43 +192,4 @@ func (x *examination) reach(ctx context.Context, address string) bool {
 	}
 	x.checkCertificate(address, secure.ConnectionState())
 	return true
-}
-
-// checkRights asks after a queue that does not exist: the broker checks the right first.
-func (x *examination) checkRights(ctx context.Context, conn broker.Conn, alarmed bool) {
-	ctx, cancel := context.WithTimeout(ctx, min(x.timeout, quickTimeout))
-	defer cancel()
-	absent := naming.Helper{Role: naming.RoleLock, Detail: rand.Text()}.String()
-	var granted, denied []string
-	try := func(right string, err error) {
-		switch {
-		case broker.Is(err, broker.CodeAccessRefused):
-			denied = append(denied, right)
-		case err == nil, broker.Is(err, broker.CodeNotFound):
-			granted = append(granted, right)
-		case conn.Blocked() == "":
-			x.add(stepRights, Warning, fmt.Sprintf("%s could not be tried: %v", right, err), "Run this again, and see the broker's log.")
-		}
-	}
-	try("configure", conn.DeleteQueue(ctx, absent))
-	reader, err := conn.OpenReader(ctx, absent, make(chan struct{}, 1))
-	if err == nil {
-		_, _, err = reader.Get(ctx)
-		reader.Close(ctx)
-	}
-	try("read", err)
-	if !alarmed { // A connection that publishes during an alarm hangs until that ends.
-		try("write", errors.Join(conn.Publish(ctx, "", []broker.Message{{Key: absent}}, false)...))
-		// The broker tells of an alarm only after a publish. A round trip gives it the time.
-		if _ = conn.StatExchange(ctx, absent); conn.Blocked() != "" {
-			x.checks[stepAlarms] = nil
-			x.add(stepAlarms, Failed, "the broker blocks publishers: "+conn.Blocked(), alarmAdvice)
-		}
-	}
-	if len(denied) > 0 {
-		x.add(stepRights, Warning, fmt.Sprintf("the user may not %s what relbus needs beside the entities", strings.Join(denied, " or ")),
-			"With `rabbitmqctl set_permissions`, let configure, write and read match the entities and ^relbus\\., and write also amq.default.")
-	} else if len(granted) > 0 {
-		x.add(stepRights, OK, "the user may "+strings.Join(granted, ", "), "")
-	}
 }

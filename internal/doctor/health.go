@@ -16,6 +16,8 @@ import (
 
 const alarmAdvice = "No send is confirmed until it ends. Free memory or disk space on the node, or drain the longest queues; see `rabbitmq-diagnostics alarms`."
 
+const statisticsAdvice = "Set management.disable_stats and management_agent.disable_metrics_collector to false in rabbitmq.conf. Sending and receiving work either way."
+
 func (x *examination) get(ctx context.Context, columns string, out any, path ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, x.timeout)
 	defer cancel()
@@ -30,16 +32,17 @@ func (x *examination) cannotTell(step string, err error) {
 	x.add(step, Warning, "it could not be checked: "+err.Error(), "Give the user the monitoring tag, with `rabbitmqctl set_user_tags`.")
 }
 
-func (x *examination) checkManagement(ctx context.Context) (version string, ok bool) {
+func (x *examination) checkManagement(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, x.timeout)
 	defer cancel()
 	version, err := rabbit.NewInspector(x.endpoint).Version(ctx)
 	if err != nil {
-		x.add(stepManagement, Warning, err.Error(), "Sending and receiving work without it. Status, plan, apply, export and verify do not.")
-		return "", false
+		x.add(stepManagement, Warning, err.Error(), "Sending and receiving work without it. Status, plan, apply, export and verify do not, "+
+			"and relbus cannot see policies, so it cannot refuse the work that one would undo.")
+		return false
 	}
 	x.add(stepManagement, OK, "RabbitMQ "+version, "")
-	return version, true
+	return true
 }
 
 func (x *examination) checkAlarms(ctx context.Context) (alarmed bool) {
@@ -95,6 +98,17 @@ type detail = management.Arguments
 
 // checkConsumers finds the connections that hold messages on a channel, and acknowledge none there.
 func (x *examination) checkConsumers(ctx context.Context) {
+	var overview struct {
+		StatisticsOff bool `json:"disable_stats"`
+	}
+	if err := x.get(ctx, "disable_stats", &overview, "overview"); err != nil {
+		x.cannotTell(stepConsumers, err)
+		return
+	}
+	if x.statisticsOff = overview.StatisticsOff; x.statisticsOff {
+		x.add(stepConsumers, Warning, "the broker's statistics are off, so it is unknown whether a connection sits on messages", statisticsAdvice)
+		return
+	}
 	var channels []channelRow
 	vhost := x.endpoint.VHost
 	if err := x.get(ctx, "name,user,messages_unacknowledged,connection_details,message_stats", &channels, "vhosts", vhost, "channels"); err != nil {

@@ -48,6 +48,32 @@ func (c *conn) declareStream(ctx context.Context, name string, arguments amqp.Ta
 	})
 }
 
+// ProbeStreams finds out whether a connection from NewDialer could create a
+// stream, without creating one under the unused name. It asks for a stream that
+// deletes itself, which RabbitMQ refuses only after it has checked the user's
+// right, the queue type and the queue limit. ErrNoStreams may cost the connection.
+func ProbeStreams(ctx context.Context, connection broker.Conn, unused string) error {
+	c, ok := connection.(*conn)
+	switch {
+	case !ok:
+		return errors.ErrUnsupported
+	case c.streams.off:
+		return errStreamsOff
+	}
+	return c.call(ctx, func(ch *channel) error {
+		_, err := ch.QueueDeclare(unused, true, true, false, false, amqp.Table{"x-queue-type": "stream"})
+		switch reply, ok := errors.AsType[*amqp.Error](err); {
+		case err == nil: // No known release takes it.
+			_, err = ch.QueueDelete(unused, false, false, false)
+		case ok && refusesStream(reply, unused):
+			return fmt.Errorf("%w: it has that queue type turned off", broker.ErrNoStreams)
+		case ok && reply.Code == amqp.PreconditionFailed && !isQueueLimit(reply):
+			return nil
+		}
+		return err
+	})
+}
+
 // refusesStream tells whether the broker has the queue type turned off, or does
 // not know it. The first closes the connection, so every pending call gets the
 // reply, and a long name pushes the type out of it. Hence the check of the name.

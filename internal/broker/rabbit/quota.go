@@ -1,6 +1,7 @@
 package rabbit
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -26,6 +27,12 @@ func limitPatience(heartbeat time.Duration) time.Duration { return min(3*heartbe
 type limitError string
 
 func (e limitError) Error() string { return string(e) }
+
+// ReachedLimit says which connection or channel limit caused err and how to raise it, if one did.
+func ReachedLimit(err error) (string, bool) {
+	limit, ok := errors.AsType[limitError](err)
+	return string(limit), ok
+}
 
 func connectionLimitError(text string) limitError {
 	setting := "max-connections with rabbitmqctl set_vhost_limits"
