@@ -203,15 +203,23 @@ func TestDifferentialDeadLetters(t *testing.T) {
 }
 
 // TestDifferentialLostConnections loses the connections that hold a message,
-// rejects it, and compares what its quorum dead-letter queue then says of it.
+// rejects it, and compares what its dead-letter queue then says of it.
 func TestDifferentialLostConnections(t *testing.T) {
+	for _, kind := range []string{"quorum", "classic"} {
+		for _, deadKind := range []string{"quorum", "classic"} {
+			t.Run(kind+"/"+deadKind, func(t *testing.T) { loseConnections(t, kind, deadKind) })
+		}
+	}
+}
+
+func loseConnections(t *testing.T, kind, deadKind string) {
 	w := newTwins(t)
 	if w.before4() {
 		t.Skip("the offline broker models 4.x; on 3.x a dead letter carries no delivery count")
 	}
-	w.declareQueue(routing.Queue{Name: "dead", Arguments: routing.Table{"x-queue-type": "quorum"}})
+	w.declareQueue(routing.Queue{Name: "dead", Arguments: routing.Table{"x-queue-type": deadKind}})
 	w.declareQueue(routing.Queue{Name: "q", Arguments: routing.Table{
-		"x-queue-type": "quorum", "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead",
+		"x-queue-type": kind, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead",
 	}})
 	w.publish("", []broker.Message{{Key: "q", Body: []byte("m")}})
 	consume := func(queue string) *twinReader {

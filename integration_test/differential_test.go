@@ -30,9 +30,10 @@ const twinPatience = 20 * time.Second
 type twins struct {
 	*testing.T
 	*rand.Rand
+	url           string
 	dialer        broker.Dialer
 	live, offline broker.Conn
-	version       string
+	version       broker.Version
 	story         []string
 }
 
@@ -40,11 +41,8 @@ func newTwins(t *testing.T) *twins {
 	seed := twinSetting(t, "RELBUS_SEED", 1)
 	t.Logf("RELBUS_SEED=%d", seed)
 	w := &twins{T: t, Rand: rand.New(rand.NewPCG(uint64(seed), 0))}
-	address := testbroker.Endpoint(t, testbroker.VHost(t))
-	w.dialer = rabbit.NewDialer(address)
-	var err error
-	w.version, err = rabbit.NewInspector(address).Version(t.Context())
-	w.must(err)
+	w.url = testbroker.VHost(t)
+	w.dialer = rabbit.NewDialer(testbroker.Endpoint(t, w.url))
 	t.Cleanup(func() { memory.Drop(t.Name()) })
 	w.dial()
 	return w
@@ -55,6 +53,8 @@ func (w *twins) dial() {
 	w.live, err = w.dialer.Dial(w.Context(), w.Name())
 	w.must(err)
 	w.Cleanup(w.live.Close)
+	w.version = w.live.Version()
+	memory.Open(w.Name()).SetMode(memory.Mode{Version: w.version})
 	w.offline, err = memory.Open(w.Name()).Dial(w.Context(), w.Name())
 	w.must(err)
 }
@@ -73,7 +73,7 @@ func twinSetting(t *testing.T, name string, fallback int) int {
 
 func twinPick[T any](w *twins, choices ...T) T { return choices[w.IntN(len(choices))] }
 
-func (w *twins) before4() bool { return strings.HasPrefix(w.version, "3.") }
+func (w *twins) before4() bool { return !w.version.AtLeast(broker.Version{4}) }
 
 func (w *twins) tell(format string, args ...any) {
 	w.story = append(w.story, fmt.Sprintf(format, args...))
@@ -147,6 +147,8 @@ func twinOutcome(err error) string {
 		return "returned"
 	case errors.Is(err, broker.ErrNacked):
 		return "nacked"
+	case errors.Is(err, broker.ErrQueueLimit):
+		return "too many queues"
 	}
 	return fmt.Sprint(err)
 }

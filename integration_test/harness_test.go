@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -39,10 +40,16 @@ type fixture struct {
 	offline bool
 }
 
-// backends are where the conformance suite runs.
-var backends = []string{"offline", "quorum", "classic"}
+// The conformance suite runs on backends. The first is the offline broker as users get it.
+var (
+	offlineBackends = []string{"offline", "offline-4.3"}
+	brokerBackends  = []string{"quorum", "classic"}
+	backends        = slices.Concat(offlineBackends, brokerBackends)
 
-// conform runs one test offline, on quorum queues and on classic queues. Offline
+	offlineModes = map[string]memory.Mode{"offline": {}, "offline-4.3": {Version: broker.Version{4, 3, 5}}}
+)
+
+// conform runs one test in each offline mode, on quorum queues and on classic queues. Offline
 // it runs in a synctest bubble, so it must not call t.Run or t.Parallel.
 func conform(t *testing.T, test func(t *testing.T, f *fixture)) {
 	t.Helper()
@@ -60,7 +67,7 @@ func conformAlone(t *testing.T, test func(t *testing.T, f *fixture)) {
 func onBroker(t *testing.T, test func(t *testing.T, f *fixture)) {
 	t.Helper()
 	t.Parallel()
-	runOn(t, backends[1:], true, test)
+	runOn(t, brokerBackends, true, test)
 }
 
 func runOn(t *testing.T, backends []string, inParallel bool, test func(t *testing.T, f *fixture)) {
@@ -70,13 +77,15 @@ func runOn(t *testing.T, backends []string, inParallel bool, test func(t *testin
 			if inParallel {
 				t.Parallel()
 			}
-			if backend != "offline" {
+			mode, offline := offlineModes[backend]
+			if !offline {
 				test(t, newFixture(t, testbroker.VHost(t)+"&queue_type="+backend))
 				return
 			}
 			synctest.Test(t, func(t *testing.T) {
 				name := uuid.NewString()
 				t.Cleanup(func() { memory.Drop(name) })
+				memory.Open(name).SetMode(mode)
 				test(t, newFixture(t, "memory://"+name))
 			})
 		})

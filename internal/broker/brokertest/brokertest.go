@@ -9,7 +9,13 @@ import (
 )
 
 // Factory gives a test an empty virtual host of its own.
-type Factory func(t *testing.T) (broker.Dialer, broker.Inspector)
+type Factory func(t *testing.T) (broker.Dialer, broker.Inspector, Operator)
+
+// Operator changes the policies of a virtual host. Queues are under them when a call returns.
+type Operator interface {
+	SetPolicy(p broker.Policy) error
+	ClearPolicy(name string, operator bool)
+}
 
 type testCase struct {
 	name string
@@ -17,6 +23,7 @@ type testCase struct {
 }
 
 // Run runs the suite. What depends on the type of a queue runs on classic and on quorum queues.
+// Where releases of RabbitMQ differ, it goes by the connection's Version.
 func Run(t *testing.T, factory Factory) {
 	run := func(t *testing.T, queueType string, groups ...[]testCase) {
 		for _, group := range groups {
@@ -25,10 +32,13 @@ func Run(t *testing.T, factory Factory) {
 			}
 		}
 	}
-	run(t, "classic", connCases, messageCases, streamCases)
+	run(t, "classic", connCases, messageCases, streamCases, policyChoiceCases)
 	for _, queueType := range []string{"classic", "quorum"} {
 		t.Run(queueType, func(t *testing.T) {
-			run(t, queueType, topologyCases, publishCases, readerCases, settleCases, inspectorCases)
+			run(t, queueType, topologyCases, publishCases, readerCases, settleCases, inspectorCases, policyCases)
+			if queueType == "quorum" {
+				run(t, queueType, quorumCases)
+			}
 		})
 	}
 }

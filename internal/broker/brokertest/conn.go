@@ -16,6 +16,9 @@ var connCases = []testCase{
 	{"OverlongNames", overlongNames},
 	{"ExclusiveQueueIsALock", exclusiveQueueIsALock},
 	{"UnknownExchangeType", unknownExchangeType},
+	{"StatAll", statAll},
+	{"Version", version},
+	{"ManyHashes", manyHashes},
 }
 
 // everyCall makes each call of a Conn, with name for each exchange and queue.
@@ -33,6 +36,7 @@ func everyCall(ctx context.Context, conn broker.Conn, name string) map[string]er
 		"Unbind":           conn.Unbind(ctx, binding),
 		"StatExchange":     conn.StatExchange(ctx, name),
 		"StatQueue":        errOf(conn.StatQueue(ctx, name)),
+		"StatAll":          conn.StatAll(ctx, []string{name}, []string{name}),
 		"Purge":            errOf(conn.Purge(ctx, name)),
 		"Publish":          publishErr,
 		"OpenReader":       errOf(conn.OpenReader(ctx, name, make(chan struct{}, 1))),
@@ -144,4 +148,40 @@ func exclusiveQueueIsALock(f *fixture) {
 func unknownExchangeType(f *fixture) {
 	err := f.conn.DeclareExchange(f.ctx, routing.Exchange{Name: "x", Type: "x-no-such-type"})
 	f.refused("DeclareExchange", err, broker.CodeUnsupported)
+}
+
+func statAll(f *fixture) {
+	f.exchange("x", routing.Fanout)
+	f.oneOfEachType()
+	exchanges, queues := []string{"x", "amq.topic"}, []string{"classic", "quorum", "stream"}
+	f.must(f.conn.StatAll(f.ctx, nil, nil))
+	for _, absent := range [][2][]string{
+		{{"absent", "x"}, queues}, {{"x", "classic"}, nil}, {exchanges, {"absent", "quorum"}}, {nil, {"quorum", "x"}},
+	} {
+		f.refused("StatAll", f.conn.StatAll(f.ctx, absent[0], absent[1]), broker.CodeNotFound)
+		f.must(f.conn.StatAll(f.ctx, exchanges, queues))
+	}
+	f.must(f.dial().DeclareExclusive(f.ctx, "lock"))
+	f.refused("another's exclusive queue", f.conn.StatAll(f.ctx, nil, []string{"lock"}), broker.CodeLocked)
+}
+
+func version(f *fixture) {
+	f.equal("it is a release that relbus runs on", f.atLeast(3, 10), true)
+	listed, err := f.inspector.Version(f.ctx)
+	f.must(err)
+	if listed != "offline" {
+		f.equal("the version", f.conn.Version(), broker.ParseVersion(listed))
+	}
+}
+
+func manyHashes(f *fixture) {
+	f.queue("q", nil)
+	f.bind("amq.topic", "q", "#.##.a#.#")
+	f.bind("amq.direct", "q", "#.#.#")
+	err := f.conn.Bind(f.ctx, routing.Binding{Source: "amq.topic", Destination: "q", Key: "#.a.#.#"})
+	if f.atLeast(4, 3, 5) {
+		f.refused("three # in a topic binding", err, broker.CodePrecondition)
+	} else {
+		f.must(err)
+	}
 }

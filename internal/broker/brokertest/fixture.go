@@ -24,18 +24,26 @@ type fixture struct {
 	ctx       context.Context
 	dialer    broker.Dialer
 	inspector broker.Inspector
+	operator  Operator
 	conn      broker.Conn
 	queueType string
 }
 
 func newFixture(t *testing.T, factory Factory, queueType string) *fixture {
 	f := &fixture{T: t, queueType: queueType}
-	f.dialer, f.inspector = factory(t)
+	f.dialer, f.inspector, f.operator = factory(t)
 	var cancel context.CancelFunc
 	f.ctx, cancel = context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	f.conn = f.dial()
 	return f
+}
+
+// atLeast compares the broker's version with a major, a minor and perhaps a patch number.
+func (f *fixture) atLeast(numbers ...int) bool {
+	var version broker.Version
+	copy(version[:], numbers)
+	return f.conn.Version().AtLeast(version)
 }
 
 func (f *fixture) must(err error) {

@@ -112,7 +112,9 @@ func queues(f *fixture) {
 	f.reader(f.conn, "a.(1").consume(2)
 	f.eventually("the statistics are up to date", func() bool {
 		q := list("a.(1")[0]
-		return q.Ready == 3 && q.Unacked == 2 && q.Consumers == 1 && q.Bytes == 10
+		// From 4.3 a quorum queue counts each message's properties too.
+		withProperties := f.queueType == "quorum" && f.atLeast(4, 3) && q.Bytes > 10 && q.Bytes%5 == 0
+		return q.Ready == 3 && q.Unacked == 2 && q.Consumers == 1 && (q.Bytes == 10 || withProperties)
 	})
 	unacked, err := f.inspector.Unacked(f.ctx)
 	f.must(err)

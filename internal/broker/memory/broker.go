@@ -1,4 +1,4 @@
-// Package memory is a small RabbitMQ 4.2 in the process, behind the broker seam.
+// Package memory is a small RabbitMQ 4 in the process, behind the broker seam.
 //
 // One lock guards a whole broker, and all work happens inside the call that
 // causes it. There is no goroutine, and a timer runs only while something can
@@ -22,6 +22,11 @@ type Broker struct {
 	queues  map[string]*queue
 	conns   map[*conn]struct{}
 	dropped bool
+
+	mode        Mode
+	is43        bool         // the mode's version is 4.3 or later, which every delivery asks
+	permissions *Permissions // for the next connection
+
 	// witnesses names the auto-delete exchanges.
 	witnesses map[string]struct{}
 	// policies has both kinds, sorted by name.
@@ -65,7 +70,7 @@ func newBroker() *Broker {
 	if err != nil {
 		panic(err) // The layout is a constant.
 	}
-	return &Broker{router: router, queues: map[string]*queue{}, conns: map[*conn]struct{}{}}
+	return &Broker{router: router, mode: Mode{Version: defaultVersion}, queues: map[string]*queue{}, conns: map[*conn]struct{}{}}
 }
 
 // Drop ends the broker of that name, if there is one, with its connections,
@@ -115,7 +120,10 @@ func (b *Broker) Dial(ctx context.Context, _ string) (broker.Conn, error) {
 	if b.dropped {
 		return nil, fmt.Errorf("%w: the offline broker was dropped", broker.ErrClosed)
 	}
-	c := &conn{broker: b, done: make(chan struct{}), readers: map[*reader]struct{}{}, exclusive: map[*queue]struct{}{}}
+	c := &conn{
+		broker: b, may: b.permissions, done: make(chan struct{}),
+		readers: map[*reader]struct{}{}, exclusive: map[*queue]struct{}{},
+	}
 	b.conns[c] = struct{}{}
 	return c, nil
 }

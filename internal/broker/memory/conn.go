@@ -8,6 +8,7 @@ import (
 
 type conn struct {
 	broker    *Broker
+	may       *Permissions
 	done      chan struct{}
 	closed    bool
 	readers   map[*reader]struct{}
@@ -63,6 +64,9 @@ func (c *conn) OpenReader(ctx context.Context, queue string, wake chan<- struct{
 func (c *conn) ReadStream(ctx context.Context, stream string, from broker.Position, each func(offset int64, body []byte)) (int64, error) {
 	var records [][]byte
 	err := c.do(ctx, func(*Broker) error {
+		if err := c.may.read("queue", stream); err != nil {
+			return err
+		}
 		q, err := c.queue(stream)
 		if err != nil {
 			return err
@@ -89,7 +93,7 @@ func (c *conn) ReadStream(ctx context.Context, stream string, from broker.Positi
 	return end, nil
 }
 
-func (c *conn) Version() broker.Version { return broker.Version{4, 2, 5} }
+func (c *conn) Version() broker.Version { return c.broker.Mode().Version }
 
 func (c *conn) Blocked() string { return "" }
 

@@ -41,7 +41,7 @@ func (q *queue) kill(e entry, reason string) {
 	dead.Headers, dead.rarities = copyHeaders(e.Headers), new(*e.rarities)
 	dead.recordDeath(q.name, reason)
 	dead.Expiration, dead.ttl = "", unlimited
-	if q.kind == quorumQueue {
+	if q.kind == quorumQueue || q.broker.is43 {
 		dead.failures += e.newFailures
 	}
 	q.broker.dying = append(q.broker.dying, deadLetter{&dead, q})

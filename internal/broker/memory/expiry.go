@@ -43,6 +43,7 @@ func (q *queue) tick() {
 	if len(q.outbox.pending) > 0 && q.due(q.outbox.retryAt) {
 		q.retryDead()
 	}
+	q.revealDue()
 	q.advance()
 }
 

@@ -27,7 +27,7 @@ type rarities struct {
 	// The rest is for dead letters.
 	deaths   []any // the records of the "x-death" header
 	rekeyed  bool  // by a dead-letter routing key, which ends the effect of cc and bcc
-	failures int64 // rejections and lost connections in earlier quorum queues
+	failures int64 // rejections and lost connections in earlier queues; before 4.3, only quorum queues count them
 }
 
 var noRarities = &rarities{}

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/routing"
@@ -38,6 +39,10 @@ var policyKeys = map[string]policyKey{
 	"dead-letter-exchange":    {workQueues, ofType[string], false},
 	"dead-letter-routing-key": {workQueues, ofType[string], false},
 	"dead-letter-strategy":    {quorumOnly, oneOf("at-most-once", "at-least-once"), false},
+	// Only a quorum queue acts on these, but they keep no other type from a policy.
+	"delayed-retry-type": {anyQueue, oneOf(delayNone, delayAll, delayFailed, delayReturned), true},
+	"delayed-retry-min":  {anyQueue, between(1, maxTTLMillis), true},
+	"delayed-retry-max":  {anyQueue, between(1, maxTTLMillis), true},
 }
 
 // applyTo gives the queue types that each value of broker.Policy.ApplyTo stands for.
@@ -52,7 +57,7 @@ var applyTo = map[string][]string{
 func (b *Broker) SetPolicy(p broker.Policy) error {
 	b.mu.Lock()
 	defer b.unlock()
-	checked, err := checkPolicy(p)
+	checked, err := checkPolicy(p, b.mode.Version)
 	if err != nil {
 		return err
 	}
@@ -75,7 +80,7 @@ func (b *Broker) removePolicy(name string, operator bool) {
 	b.policies = slices.DeleteFunc(b.policies, func(p *policy) bool { return p.Name == name && p.Operator == operator })
 }
 
-func checkPolicy(p broker.Policy) (*policy, error) {
+func checkPolicy(p broker.Policy, version broker.Version) (*policy, error) {
 	invalid := func(format string, args ...any) (*policy, error) {
 		return nil, refuse(broker.CodePrecondition, "invalid policy %q: "+format, append([]any{p.Name}, args...)...)
 	}
@@ -96,6 +101,8 @@ func checkPolicy(p broker.Policy) (*policy, error) {
 		switch {
 		case !modelled:
 			return invalid("the offline broker does not model the key %q; use RabbitMQ", name)
+		case strings.HasPrefix(name, "delayed-retry-") && !version.AtLeast(versionDelayedRetryPolicy):
+			return invalid("the key %q needs RabbitMQ %v, and the mode is %v", name, versionDelayedRetryPolicy, version)
 		case p.Operator && !key.operator:
 			return invalid("an operator policy cannot have the key %q", name)
 		}
@@ -104,6 +111,10 @@ func checkPolicy(p broker.Policy) (*policy, error) {
 			return invalid("%q must be %s", name, want)
 		}
 		definition[name] = parsed
+	}
+	low, hasLow := definition["delayed-retry-min"].(int64)
+	if !hasLow && valueOr(definition["delayed-retry-type"], delayNone) != delayNone || valueOr(definition["delayed-retry-max"], low) < low {
+		return invalid(`a delayed retry needs a "delayed-retry-min" that is not above its "delayed-retry-max"`)
 	}
 	p.Definition = definition
 	return &policy{p, pattern}, nil
@@ -170,7 +181,11 @@ func (g *governors) definition() routing.Table {
 	}
 	definition := maps.Clone(g.policy.Definition)
 	for name, value := range g.operator.Definition {
-		definition[name] = merge(value, definition[name])
+		if name == "delayed-retry-min" { // Here the longer is the stricter.
+			definition[name] = max(value.(int64), valueOr[int64](definition[name], 0))
+		} else {
+			definition[name] = merge(value, definition[name])
+		}
 	}
 	return definition
 }

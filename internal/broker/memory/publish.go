@@ -18,6 +18,9 @@ func (c *conn) Publish(ctx context.Context, exchange string, messages []broker.M
 		if err := checkName("exchange name", exchange); err != nil {
 			return err
 		}
+		if err := c.may.write("exchange", exchange); err != nil {
+			return err
+		}
 		var slab []message
 		var routed *message // the one that targets is for
 		targets := make([]*queue, 0, 8)

@@ -16,6 +16,7 @@ type queue struct {
 
 	governors governors
 	outbox    outbox
+	delayed   delayed
 
 	ready        backlog
 	lastOrder    uint64
@@ -78,13 +79,26 @@ func (q *queue) refuses(m *message) bool {
 		(int64(q.ready.len()) >= q.maxLength || q.ready.bytes+int64(len(m.Body)) > q.maxBytes)
 }
 
-// giveBack returns a delivered message to the queue. Call advance afterwards.
-func (q *queue) giveBack(e entry) {
-	e.returns++
-	if e.returns > q.deliveryLimit {
-		q.kill(e, reasonDeliveryLimit)
-		return
+// giveBack returns a delivered message to the queue, as failed if its channel was lost. Call advance afterwards.
+func (q *queue) giveBack(e entry, failed bool) {
+	if e.returns++; failed {
+		e.newFailures++
 	}
+	failures := e.failures + e.newFailures
+	count := e.returns
+	if q.broker.is43 {
+		count = failures
+	}
+	if count > q.deliveryLimit {
+		q.kill(e, reasonDeliveryLimit)
+	} else if delay := q.delayedRetry.after(failed, failures); delay > 0 {
+		q.hide(e, delay)
+	} else {
+		q.requeue(e)
+	}
+}
+
+func (q *queue) requeue(e entry) {
 	// A classic queue restores the first order; a quorum queue keeps the order of return.
 	if q.kind == quorumQueue {
 		q.lastOrder++
@@ -108,7 +122,7 @@ func (q *queue) advance() {
 
 // load is what the length limits count.
 func (q *queue) load() (messages, bytes int64) {
-	return int64(q.ready.len() + q.outbox.len()), q.ready.bytes + q.outbox.bytes
+	return int64(q.ready.len() + q.outbox.len() + len(q.delayed.entries)), q.ready.bytes + q.outbox.bytes + q.delayed.bytes
 }
 
 func (q *queue) overLimit() bool {
@@ -121,7 +135,7 @@ func (q *queue) enforceLimits() {
 	const resumeAt = 0.8
 	switch {
 	case q.overflow == dropHead:
-		for q.overLimit() {
+		for q.overLimit() && q.ready.len() > 0 {
 			q.kill(q.ready.pop(), reasonMaxLength)
 			q.expireHead()
 		}
@@ -144,6 +158,10 @@ func (q *queue) deliver(e entry) {
 
 func (q *queue) purge() int {
 	purged := q.ready.len()
+	if q.broker.is43 {
+		purged += len(q.delayed.entries) + q.outbox.len()
+		q.delayed, q.outbox = delayed{}, outbox{}
+	}
 	q.ready = backlog{}
 	q.enforceLimits()
 	return purged

@@ -138,13 +138,21 @@ func (r *reader) signal() {
 
 func (h *held) delivery() broker.Delivery {
 	// Until a dead letter is returned, a quorum queue shows its failures in earlier ones.
-	if count := cmp.Or(h.returns, h.failures); count > 0 && h.from.queue.kind == quorumQueue {
-		counted := h.Message
-		counted.Headers = copyHeaders(h.Headers)
-		counted.Headers["x-delivery-count"] = count
-		return broker.Delivery{Message: &counted, Tag: h.tag, Redelivered: true}
+	count := cmp.Or(h.returns, h.failures)
+	if count == 0 || h.from.queue.kind != quorumQueue {
+		// From 4.3 a classic queue, too, takes a dead letter that has failed for redelivered.
+		return broker.Delivery{Message: &h.Message, Tag: h.tag, Redelivered: h.returns > 0 || count > 0 && h.from.queue.broker.is43}
 	}
-	return broker.Delivery{Message: &h.Message, Tag: h.tag, Redelivered: h.returns > 0}
+	counted := h.Message
+	counted.Headers = copyHeaders(h.Headers)
+	if h.from.queue.broker.is43 {
+		counted.Headers["x-acquired-count"] = count
+		count = h.failures + h.newFailures
+	}
+	if count > 0 {
+		counted.Headers["x-delivery-count"] = count
+	}
+	return broker.Delivery{Message: &counted, Tag: h.tag, Redelivered: true}
 }
 
 func (r *reader) Settle(tag uint64, verdict broker.Verdict) error {
@@ -167,7 +175,7 @@ func (h *held) settle(verdict broker.Verdict) {
 	switch q := h.from.queue; {
 	case q.deleted:
 	case verdict == broker.Requeue:
-		q.giveBack(h.entry)
+		q.giveBack(h.entry, false)
 	case verdict == broker.Reject:
 		h.newFailures++
 		q.kill(h.entry, reasonRejected)
@@ -210,8 +218,9 @@ func (r *reader) fail(cause error) {
 	r.cancel()
 	for r.unsettled.size > 0 {
 		if h := r.unsettled.pop(); h.from != nil {
-			h.newFailures++
-			h.settle(broker.Requeue)
+			if h.from.release(h.entry); !h.from.queue.deleted {
+				h.from.queue.giveBack(h.entry, true)
+			}
 		}
 	}
 	if q := r.conn.broker.queues[r.queue]; q != nil {

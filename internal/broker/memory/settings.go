@@ -43,6 +43,7 @@ type settings struct {
 	messageTTL    time.Duration
 	idleTTL       time.Duration
 	singleActive  bool
+	delayedRetry  delayedRetry
 
 	deadExchange    string
 	hasDeadExchange bool
@@ -84,6 +85,13 @@ var knownArguments = []argument{
 	{"x-initial-cluster-size", streamOnly, between(1, unlimited)},
 }
 
+// knownArguments43 adds those of RabbitMQ 4.3.
+var knownArguments43 = slices.Concat(knownArguments, []argument{
+	{"x-delayed-retry-type", quorumOnly, ofType[string]},
+	{"x-delayed-retry-min", quorumOnly, between(0, maxTTLMillis)},
+	{"x-delayed-retry-max", quorumOnly, between(0, maxTTLMillis)},
+})
+
 func oneOf(choices ...string) func(any) (any, string) {
 	return func(value any) (any, string) {
 		if text, ok := value.(string); ok && slices.Contains(choices, text) {
@@ -111,12 +119,12 @@ func ofType[T any](value any) (any, string) {
 }
 
 // checkArguments returns the known arguments of a queue, parsed.
-func checkArguments(q routing.Queue) (routing.Table, error) {
+func checkArguments(q routing.Queue, arguments []argument) (routing.Table, error) {
 	invalid := func(name, why string) error {
 		return refuse(broker.CodePrecondition, "invalid arg '%s' for queue %q: %s", name, q.Name, why)
 	}
 	known := routing.Table{"x-queue-type": classicQueue}
-	for _, arg := range knownArguments {
+	for _, arg := range arguments {
 		value, given := q.Arguments[arg.name]
 		if !given {
 			continue
@@ -139,8 +147,12 @@ func checkArguments(q routing.Queue) (routing.Table, error) {
 	return known, nil
 }
 
-func parseSettings(q routing.Queue) (settings, error) {
-	known, err := checkArguments(q)
+func parseSettings(q routing.Queue, is43 bool) (settings, error) {
+	arguments := knownArguments
+	if is43 {
+		arguments = knownArguments43
+	}
+	known, err := checkArguments(q, arguments)
 	if err != nil {
 		return settings{}, err
 	}
@@ -150,9 +162,9 @@ func parseSettings(q routing.Queue) (settings, error) {
 
 // resolve sets all that a policy can change, from the arguments and a policy's definition.
 func (s *settings) resolve(definition routing.Table) {
-	// The stricter of two limits holds. Otherwise the argument wins, except for a quorum queue's overflow.
+	// The stricter of two limits holds. Otherwise the argument wins, but for two keys of a quorum queue.
 	value := func(key string) any {
-		if key == "overflow" && s.kind == quorumQueue {
+		if s.kind == quorumQueue && (key == "overflow" || key == "delayed-retry-type") {
 			return merge(definition[key], s.known["x-"+key])
 		}
 		return merge(s.known["x-"+key], definition[key])
@@ -166,6 +178,9 @@ func (s *settings) resolve(definition routing.Table) {
 	s.deadExchange, s.hasDeadExchange = value("dead-letter-exchange").(string)
 	s.deadKey, s.hasDeadKey = value("dead-letter-routing-key").(string)
 	s.keepsDead = s.hasDeadExchange && value("dead-letter-strategy") == "at-least-once" && s.overflow == rejectPublish
+	if s.kind == quorumQueue {
+		s.delayedRetry = resolveDelayedRetry(value("delayed-retry-type"), value("delayed-retry-min"), value("delayed-retry-max"))
+	}
 	if s.kind != quorumQueue || s.deliveryLimit < 0 {
 		s.deliveryLimit = unlimited
 	}
@@ -196,7 +211,7 @@ func (s *settings) checkSame(queue string, wanted settings) error {
 		}
 		return fmt.Sprintf("%#v", value)
 	}
-	for _, arg := range knownArguments {
+	for _, arg := range knownArguments43 {
 		if have, want := s.known[arg.name], wanted.known[arg.name]; have != want {
 			return refuse(broker.CodePrecondition, "inequivalent arg '%s' for queue %q: received %s but current is %s",
 				arg.name, queue, show(want), show(have))

@@ -152,3 +152,64 @@ func TestDropEndsEverything(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyAGetOrAConsumerRenewsAQuorumQueue(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		arguments := table{"x-queue-type": "quorum", "x-expires": 10_000}
+		f.declare("q", arguments)
+		time.Sleep(6 * time.Second)
+		_, _, err := f.reader("q").Get(f.Context())
+		f.must(err)
+		time.Sleep(9 * time.Second)
+		_, err = f.conn.StatQueue(f.Context(), "q")
+		f.must(err)
+		f.declare("q", arguments)
+		time.Sleep(time.Second)
+		if _, exists := f.info("q"); exists {
+			f.Fatal("the queue is still there")
+		}
+	})
+}
+
+func TestAHeldDeadLetterGoesOnlyToTheTargetThatRefusedIt(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.declare("q", table{
+			"x-queue-type": "quorum", "x-message-ttl": 0, "x-overflow": "reject-publish", "x-max-length": 1,
+			"x-dead-letter-exchange": "amq.fanout", "x-dead-letter-strategy": "at-least-once",
+		})
+		for _, name := range []string{"takes", "full"} {
+			f.declare(name, nil)
+			f.must(f.conn.Bind(f.Context(), routing.Binding{Source: "amq.fanout", Destination: name}))
+		}
+		f.must(f.broker.SetPolicy(broker.Policy{Name: "p", Pattern: "full", Definition: table{"max-length": 0, "overflow": "reject-publish"}}))
+		if sent := f.send("q", "a b c"); sent != "a b" {
+			f.Fatalf("the queue took %q, though held dead letters count towards its length", sent)
+		}
+		time.Sleep(10 * time.Minute)
+		f.broker.ClearPolicy("p", false)
+		time.Sleep(deadLetterRetry)
+		f.wantBodies(f.drain("full"), "a b")
+		f.send("q", "d")
+		f.wantBodies(f.drain("takes"), "a b d")
+	})
+}
+
+func TestDelayedRetryGrowsWithFailures(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.broker.SetMode(Mode{Version: broker.Version{4, 3, 5}})
+		f.must(f.broker.SetPolicy(broker.Policy{Name: "p", Definition: table{
+			"delayed-retry-type": "all", "delayed-retry-min": 1000, "delayed-retry-max": 2500,
+		}}))
+		f.declare("q", table{"x-queue-type": "quorum"})
+		f.send("q", "m")
+		for _, millis := range []time.Duration{1000, 2000, 2500} {
+			f.consume("q", 1).HandOver(f.Context())
+			time.Sleep(millis*time.Millisecond - time.Nanosecond)
+			before, _ := f.info("q")
+			time.Sleep(time.Nanosecond)
+			if after, _ := f.info("q"); before.Ready != 0 || after.Ready != 1 {
+				f.Fatalf("at %d ms, ready went from %d to %d", int(millis), before.Ready, after.Ready)
+			}
+		}
+	})
+}

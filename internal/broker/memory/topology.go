@@ -25,8 +25,16 @@ func (c *conn) DeclareExchange(ctx context.Context, exchange routing.Exchange) e
 		default:
 			return refuse(broker.CodeUnsupported, "the offline broker has no exchange type %q", exchange.Type)
 		}
-		if _, exists := b.router.Exchange(exchange.Name); !exists && reserved(exchange.Name) {
-			return refuseReserved("exchange", exchange.Name)
+		if err := c.may.configure("exchange", exchange.Name); err != nil {
+			return err
+		}
+		if _, exists := b.router.Exchange(exchange.Name); !exists {
+			if reserved(exchange.Name) {
+				return refuseReserved("exchange", exchange.Name)
+			}
+			if err := c.may.divert("exchange", exchange.Name, exchange.Arguments["alternate-exchange"]); err != nil {
+				return err
+			}
 		}
 		if exchange.Arguments["hash-header"] == broker.SequenceHeader {
 			b.routesOnSequence = true
@@ -58,6 +66,9 @@ func (c *conn) DeclareExclusive(ctx context.Context, name string) error {
 
 func (c *conn) declare(declared routing.Queue, owner *conn) (*queue, error) {
 	b := c.broker
+	if err := c.may.configure("queue", declared.Name); err != nil {
+		return nil, err
+	}
 	q, err := c.queue(declared.Name)
 	switch {
 	case err != nil && !broker.Is(err, broker.CodeNotFound):
@@ -70,11 +81,15 @@ func (c *conn) declare(declared routing.Queue, owner *conn) (*queue, error) {
 	if err := checkTable(declared.Arguments); err != nil {
 		return nil, err
 	}
-	wanted, err := parseSettings(declared)
+	wanted, err := parseSettings(declared, b.is43)
 	if err != nil {
 		return nil, err
 	}
 	if q == nil {
+		if err := cmp.Or(c.may.divert("queue", declared.Name, declared.Arguments["x-dead-letter-exchange"]),
+			b.admitQueue(declared.Name, wanted.kind)); err != nil {
+			return nil, err
+		}
 		if err := b.router.AddQueue(declared); err != nil {
 			return nil, refusal(err)
 		}
@@ -90,7 +105,7 @@ func (c *conn) declare(declared routing.Queue, owner *conn) (*queue, error) {
 
 func (c *conn) Bind(ctx context.Context, binding routing.Binding) error {
 	return c.do(ctx, func(b *Broker) error {
-		if err := c.mayBind(binding); err != nil {
+		if err := cmp.Or(c.mayBind(binding), b.admitBinding(binding)); err != nil {
 			return err
 		}
 		if _, ok := binding.Arguments[broker.SequenceHeader]; ok {
@@ -113,7 +128,7 @@ func (c *conn) Unbind(ctx context.Context, binding routing.Binding) error {
 
 func (c *conn) mayBind(binding routing.Binding) error {
 	if err := cmp.Or(checkName("exchange name", binding.Source), checkName("binding destination", binding.Destination),
-		checkName("binding key", binding.Key), checkTable(binding.Arguments)); err != nil {
+		checkName("binding key", binding.Key), checkTable(binding.Arguments), c.may.bind(binding)); err != nil {
 		return err
 	}
 	if binding.Source == "" || binding.ToExchange && binding.Destination == "" {
@@ -129,7 +144,7 @@ func (c *conn) mayBind(binding routing.Binding) error {
 
 func (c *conn) DeleteExchange(ctx context.Context, name string, ifUnused bool) error {
 	return c.do(ctx, func(b *Broker) error {
-		if err := checkName("exchange name", name); err != nil {
+		if err := cmp.Or(checkName("exchange name", name), c.may.configure("exchange", name)); err != nil {
 			return err
 		}
 		if reserved(name) {
@@ -146,6 +161,9 @@ func (c *conn) DeleteExchange(ctx context.Context, name string, ifUnused bool) e
 
 func (c *conn) DeleteQueue(ctx context.Context, name string) error {
 	return c.do(ctx, func(b *Broker) error {
+		if err := c.may.configure("queue", name); err != nil {
+			return err
+		}
 		q, err := c.queue(name)
 		if err == nil {
 			b.deleteQueue(q)
@@ -158,7 +176,7 @@ func (c *conn) DeleteQueue(ctx context.Context, name string) error {
 
 func (c *conn) StatExchange(ctx context.Context, name string) error {
 	return c.do(ctx, func(b *Broker) error {
-		if err := checkName("exchange name", name); err != nil {
+		if err := cmp.Or(checkName("exchange name", name), c.may.stat(b.mode.Version, "exchange", name)); err != nil {
 			return err
 		}
 		if name == "" {
@@ -173,7 +191,7 @@ func (c *conn) StatExchange(ctx context.Context, name string) error {
 
 func (c *conn) StatQueue(ctx context.Context, name string) (stats broker.QueueStats, err error) {
 	err = c.do(ctx, func(*Broker) error {
-		q, err := c.queue(name)
+		q, err := c.statQueue(name)
 		if err == nil {
 			q.declared()
 			stats = q.stats()
@@ -191,12 +209,20 @@ func (c *conn) StatAll(ctx context.Context, exchanges, queues []string) error {
 	}
 	return c.do(ctx, func(*Broker) error {
 		for _, name := range queues {
-			if _, err := c.queue(name); err != nil {
+			if _, err := c.statQueue(name); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
+}
+
+// statQueue finds a queue for a passive declare.
+func (c *conn) statQueue(name string) (*queue, error) {
+	if err := c.may.stat(c.broker.mode.Version, "queue", name); err != nil {
+		return nil, err
+	}
+	return c.queue(name)
 }
 
 func (c *conn) Purge(ctx context.Context, name string) (purged int, err error) {
@@ -212,6 +238,9 @@ func (c *conn) Purge(ctx context.Context, name string) (purged int, err error) {
 
 // workQueue finds a queue from which messages can be removed.
 func (c *conn) workQueue(name string) (*queue, error) {
+	if err := c.may.read("queue", name); err != nil {
+		return nil, err
+	}
 	q, err := c.queue(name)
 	if err == nil && q.kind == streamQueue {
 		return nil, refuse(broker.CodePrecondition, "queue %q is a stream, so messages cannot be taken from it", name)
