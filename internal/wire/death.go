@@ -84,6 +84,19 @@ func brokerDeath(m *broker.Message) (Death, bool) {
 	return death, true
 }
 
+// DiedUnseen returns m's death if the broker caused that by a limit, and so
+// without any receiver's having judged the message. It also returns m as it was before.
+func DiedUnseen(m *broker.Message) (death Death, alive *broker.Message, ok bool) {
+	if death, ok = brokerDeath(m); !ok || death.Reason == ReasonRejected {
+		return Death{}, nil, false
+	}
+	d := Reopen(m)
+	// The records of delay queues stay: they say where it was scheduled.
+	deaths, _ := d.Headers[deathHeader].([]any)
+	d.Headers[deathHeader] = deaths[1:]
+	return death, &d.Message, true
+}
+
 // Kill records a death. Text that would not fit in a frame is cut, visibly.
 func (d *Draft) Kill(death Death) {
 	d.Expiration = ""
@@ -101,7 +114,7 @@ func (d *Draft) Kill(death Death) {
 
 // Revive erases a death: the message starts again, with its whole time to live and no attempts.
 func (d *Draft) Revive(now time.Time) {
-	for _, header := range []string{deadSourceHeader, deadAtHeader, reasonProperty, descriptionProperty, attemptsHeader} {
+	for _, header := range []string{deadSourceHeader, deadAtHeader, reasonProperty, descriptionProperty, attemptsHeader, notBeforeHeader} {
 		delete(d.Headers, header)
 	}
 	d.set(enqueuedHeader, now.UnixMilli())

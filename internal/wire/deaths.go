@@ -11,16 +11,22 @@ import (
 // earlierDeathsHeader counts the deaths that a redrive or an import has erased from the other headers.
 const earlierDeathsHeader = prefix + "earlier-deaths"
 
+const maxDeaths = math.MaxInt32 / 2
+
+// EarlierDeaths is how often m had died before it was last given a new start.
+func EarlierDeaths(m *broker.Message) int {
+	earlier, _ := integer.Of(m.Headers[earlierDeathsHeader])
+	return int(min(max(earlier, 0), maxDeaths))
+}
+
 // Deaths is how often a dead letter has died, this time included.
 func Deaths(m *broker.Message) int {
-	const most = math.MaxInt32 / 2
-	earlier, _ := integer.Of(m.Headers[earlierDeathsHeader])
 	var byBroker int64
 	if deaths, _ := m.Headers[deathHeader].([]any); len(deaths) > 0 {
 		latest, _ := deaths[0].(routing.Table)
 		byBroker, _ = integer.Of(latest["count"])
 	}
-	return int(min(max(earlier, 0), most) + min(max(byBroker, 1), most))
+	return EarlierDeaths(m) + int(min(max(byBroker, 1), maxDeaths))
 }
 
 // WithEarlierDeaths returns a copy of m that will remember n deaths once it is published again.

@@ -28,6 +28,10 @@ const (
 
 	ttlHeader       = prefix + "ttl"
 	scheduledHeader = prefix + "scheduled"
+	// scheduledOnHeader names the queue or topic whose sender may cancel the schedule.
+	scheduledOnHeader = prefix + "scheduled-on"
+	// notBeforeHeader is when a delayed retry is due.
+	notBeforeHeader = prefix + "not-before"
 	enqueuedHeader  = prefix + "enqueued"
 	attemptsHeader  = prefix + "attempts"
 	// acceptedHeader names the queue whose rules have already run on this copy.
