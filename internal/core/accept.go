@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/policy"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/naming"
@@ -26,14 +27,14 @@ func (d *dispatcher) sessionLock(id string) string {
 	return helper(naming.RoleLock, naming.Digest(id), d.queue)
 }
 
-func (b *Bus) prepareSessions(ctx context.Context, ref mapping.Ref) (*dispatcher, error) {
+func (b *Bus) prepareSessions(ctx context.Context, ref mapping.Ref, mayDelete bool) (*dispatcher, error) {
 	if err := b.Check(ctx); err != nil {
 		return nil, err
 	}
 	if err := ref.Check(); err != nil {
 		return nil, err
 	}
-	if err := b.prepareToReceive(ctx, ref); err != nil {
+	if err := b.prepareToReceive(ctx, ref, mayDelete); err != nil {
 		return nil, err
 	}
 	if _, err := b.stat(ctx, ref.Queue()); err != nil {
@@ -51,7 +52,10 @@ func (b *Bus) AcceptSession(ctx context.Context, ref mapping.Ref, id string, del
 	if len(id) > maxSessionID {
 		return nil, fmt.Errorf("the session id has %d bytes, over the limit of %d: shorten it", len(id), maxSessionID)
 	}
-	d, err := b.prepareSessions(ctx, ref)
+	d, err := b.prepareSessions(ctx, ref, true)
+	if err == nil {
+		err = d.prepareTickets(ctx)
+	}
 	if err != nil {
 		return nil, b.explain(ref, err)
 	}
@@ -96,20 +100,17 @@ func (d *dispatcher) ensureSession(ctx context.Context, id string) error {
 	if exists, err := b.queueExists(ctx, d.sessionQueue(id)); exists || err != nil {
 		return err
 	}
-	l, err := b.lock(ctx, queueLock(d.queue))
-	if err != nil {
-		return err
-	}
-	defer l.release(ctx)
-	return d.createSessions(ctx, []string{id})
+	return b.retry(ctx, func() error {
+		return b.underLock(ctx, queueLock(d.queue), func(ctx context.Context) error { return d.createSessions(ctx, []string{id}) })
+	})
 }
 
 // AcceptNextSession locks a session that has messages. It waits for one until
 // ctx's deadline or for a minute, and then fails with CodeTimeout.
 func (b *Bus) AcceptNextSession(ctx context.Context, ref mapping.Ref, deletes bool) (*Session, error) {
-	d, err := b.prepareSessions(ctx, ref)
+	d, err := b.prepareSessions(ctx, ref, true)
 	if err == nil {
-		err = d.declareTickets(ctx)
+		err = d.prepareTickets(ctx)
 	}
 	if err != nil {
 		return nil, b.explain(ref, err)
@@ -121,7 +122,7 @@ func (b *Bus) AcceptNextSession(ctx context.Context, ref mapping.Ref, deletes bo
 	var session *Session
 	for delay := minPoll; err == nil; delay = min(2*delay, maxPoll/2) {
 		err = b.retry(waiting, func() (err error) {
-			if _, err = b.prepareSessions(waiting, ref); err == nil {
+			if _, err = b.prepareSessions(waiting, ref, true); err == nil {
 				session, err = d.nextSession(waiting)
 			}
 			return err
@@ -154,8 +155,12 @@ func (d *dispatcher) open(ctx context.Context, id string, l *lock, onlyIfBusy bo
 		return nil, err
 	}
 	// A quorum queue takes back a dead owner's messages in no fixed order, so take them all and sort them.
-	first, err := c.take(ctx, 1)
-	if err == nil {
+	// Under a delivery limit, copies of some may lie anywhere in the queue.
+	isLimited := d.isQuorum() && b.returnLimits.of(ctx, queue, 1, policyLease) != policy.None
+	var first []broker.Delivery
+	if isLimited {
+		first, err = c.takeAll(ctx)
+	} else if first, err = c.take(ctx, 1); err == nil {
 		err = c.takeReturns(ctx, func(batch []broker.Delivery) { first = append(first, batch...) })
 	}
 	if err != nil || onlyIfBusy && len(first) == 0 {
@@ -164,13 +169,13 @@ func (d *dispatcher) open(ctx context.Context, id string, l *lock, onlyIfBusy bo
 		return nil, err
 	}
 	returned := first
-	if len(first) > 0 && wire.Returns(first[len(first)-1].Message) == 0 {
+	if !isLimited && len(first) > 0 && wire.Returns(first[len(first)-1].Message) == 0 {
 		returned = first[:slices.IndexFunc(first, func(d broker.Delivery) bool { return wire.Returns(d.Message) == 0 })]
 	}
 	slices.SortStableFunc(returned, func(a, b broker.Delivery) int {
 		return cmp.Compare(wire.Position(a.Message), wire.Position(b.Message))
 	})
-	return &Session{dispatcher: d, id: id, queue: queue, lock: l, cursor: c, first: first}, nil
+	return &Session{dispatcher: d, id: id, queue: queue, lock: l, cursor: c, first: first, isLimited: isLimited}, nil
 }
 
 // awaitHandover waits until no earlier owner consumes from the queue: the

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -29,14 +30,26 @@ func needsAdmission(e *entity, m *broker.Message) bool {
 // and runs the rules. It returns the copies that the entity is to have: none, m
 // itself, or changed ones. If there is none because a rule failed, it says why.
 func (b *Bus) admit(ctx context.Context, ref mapping.Ref, m *broker.Message, arrived marks) (copies []*broker.Message, ruleFailure, err error) {
+	death, isDead := wire.DeathOf(m)
+	if isDead && death.Source == ref.Queue() {
+		// Another tool, such as a shovel, has brought it back from the DLQ with all its headers.
+		m, isDead = revived(m), false
+	}
 	if wire.Accepted(m, ref.Queue()) {
 		return []*broker.Message{m}, nil, nil
 	}
 	if cancelled, err := b.cancelled.covers(ctx, m, arrived.cancelled); cancelled || err != nil {
 		return nil, nil, err
 	}
-	if death, isDead := wire.DeathOf(m); isDead {
-		// A forwarded dead letter would die again at once of its old attempts and age.
+	if isDead {
+		if b.isStray(ctx, m, arrived) {
+			return nil, nil, nil
+		}
+		// Another entity's dead letter would die again at once of its old attempts and age.
+		// If it was not forwarded here as it died, it may have lain in a DLQ for any time.
+		if source := b.catalog.ownerOf(death.Source); source == nil || source.Settings.ForwardDeadLettersTo == "" {
+			death.At = time.Now()
+		}
 		d := wire.Redraft(m)
 		d.Rehome(death.At)
 		m = &d.Message
@@ -61,6 +74,43 @@ func (b *Bus) admit(ctx context.Context, ref mapping.Ref, m *broker.Message, arr
 		ruleFailure = nil
 	}
 	return copies, ruleFailure, nil
+}
+
+func revived(dead *broker.Message) *broker.Message {
+	d := wire.Redraft(new(wire.WithEarlierDeaths(dead, wire.Deaths(dead))))
+	d.Revive(time.Now())
+	return &d.Message
+}
+
+// isStray reports whether a dead letter was never its entity's: the broker let it
+// expire before a receiver could drop it, as cancelled or as selected by no rule. In doubt it is not.
+func (b *Bus) isStray(ctx context.Context, m *broker.Message, arrived marks) bool {
+	death, alive, ok := wire.DiedUnseen(m)
+	if !ok || wire.Accepted(m, death.Source) {
+		return false
+	}
+	if cancelled, _ := b.cancelled.covers(ctx, alive, arrived.cancelled); cancelled {
+		return true
+	}
+	if b.catalog.journal.catchUp(ctx, arrived.settings) != nil {
+		return false
+	}
+	e := b.catalog.ownerOf(death.Source)
+	if e == nil || !e.evaluates || e.unreadable != nil {
+		return false
+	}
+	// A DLQ can outlive its entity, and the rules of an earlier one of that name are not known.
+	sent := cmp.Or(m.Sequence, wire.SequenceAt(death.At.Add(time.Second)))
+	if sent < e.history[0].since {
+		return false
+	}
+	view := wire.ForRules(alive)
+	for _, rules := range []*filter.Set{e.rulesAt(max(sent, wire.SequenceAt(view.ScheduledEnqueueTime))), e.currentRules()} {
+		if selected, failure := rules.Evaluate(view); len(selected) > 0 || failure != nil && !e.Settings.DropOnRuleError {
+			return false
+		}
+	}
+	return true
 }
 
 // evaluate applies the rules that held when m was sent. If they select nothing

@@ -2,8 +2,10 @@ package core
 
 import (
 	"context"
+	"slices"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/naming"
 )
 
 // Browser goes once through the messages that a queue held when it began.
@@ -34,8 +36,31 @@ func (b *Bus) Browse(ctx context.Context, queue string, alone bool) (*Browser, e
 	return br, nil
 }
 
-// Next returns up to n more messages, and none at the end.
+// Next returns up to n more messages, and none at the end. What lies in a DLQ
+// although it never was the entity's is removed, not shown.
 func (br *Browser) Next(ctx context.Context, n int) ([]broker.Delivery, error) {
+	c := br.cursor
+	for {
+		batch, err := br.take(ctx, n)
+		if _, isDead := naming.ParseDeadLetterQueue(c.queue); err != nil || len(batch) == 0 || !isDead {
+			return batch, c.bus.explain(queueSubject(c.queue), err)
+		}
+		arrived := c.bus.marks()
+		br.batch = slices.DeleteFunc(batch, func(d broker.Delivery) bool {
+			if !c.bus.isStray(ctx, d.Message, arrived) {
+				return false
+			}
+			br.taken, br.depth = br.taken-1, br.depth-1
+			_ = c.reader.Settle(d.Tag, broker.Ack) // If this fails, it is met again.
+			return true
+		})
+		if len(br.batch) > 0 {
+			return br.batch, nil
+		}
+	}
+}
+
+func (br *Browser) take(ctx context.Context, n int) ([]broker.Delivery, error) {
 	c := br.cursor
 	br.keepBatch(ctx)
 	if br.depth >= 0 {
@@ -53,7 +78,7 @@ func (br *Browser) Next(ctx context.Context, n int) ([]broker.Delivery, error) {
 		br.depth = br.taken + ready
 	}
 	if err != nil {
-		return nil, c.bus.explain(queueSubject(c.queue), err)
+		return nil, err
 	}
 	return batch, nil
 }

@@ -57,6 +57,13 @@ type Bus struct {
 	catalog   *catalog
 	cancelled *cancellations
 
+	policies     *policies
+	returnLimits *returnLimits
+	renewals     *renewals
+	newQueues    *newQueues
+	storage      *storage
+	deadLetters  deadLetters
+
 	// open ends when Close is called, and life when Close has settled up.
 	open, life       context.Context
 	endOpen, endLife context.CancelFunc
@@ -74,8 +81,7 @@ type Bus struct {
 	relays      registry[*relay]
 	ladders     registry[*ladder]
 	seen        registry[*seenIDs]
-	// By queue: its delivery limit, how many messages were last given back to it, and when a lease was renewed.
-	limits  registry[int64]
+	// By queue: how many messages were last given back to it, and when an idle lease was renewed.
 	runs    registry[int]
 	touched registry[time.Time]
 }
@@ -102,6 +108,10 @@ func New(config Config) *Bus {
 	b.open, b.endOpen = context.WithCancel(b.life)
 	b.publishing, b.control = b.newLine("publish"), b.newLine("consume")
 	b.catalog, b.cancelled = newCatalog(b), newCancellations(b)
+	b.policies, b.storage, b.deadLetters = newPolicies(b), newStorage(b), deadLetters{b}
+	b.returnLimits = &returnLimits{bus: b, turn: newTurn(), measured: newHints[measuredLimit]()}
+	b.renewals = &renewals{bus: b, at: newHints[time.Time]()}
+	b.newQueues = &newQueues{bus: b, unfinished: newHints[time.Time]()}
 	return b
 }
 
@@ -198,14 +208,23 @@ func (b *Bus) chore(task func(context.Context)) bool {
 
 // finish runs a task that must not stop half-way. If ctx ends first, the task goes on without its caller.
 func (b *Bus) finish(ctx context.Context, task func(context.Context) error) error {
+	return b.finishWithin(ctx, choreTimeout, task)
+}
+
+// finishWithin is finish with a limit of its own for the task.
+func (b *Bus) finishWithin(ctx context.Context, timeout time.Duration, task func(context.Context) error) error {
 	done := make(chan error, 1)
-	if !b.chore(func(ctx context.Context) { done <- task(ctx) }) {
+	if !b.spawn(func() {
+		ctx, cancel := context.WithTimeout(b.life, timeout)
+		defer cancel()
+		done <- task(ctx)
+	}) {
 		return errClosed
 	}
 	select {
 	case err := <-done:
 		if err == context.DeadlineExceeded { //nolint:errorlint // The chore's own deadline is not the caller's.
-			return fmt.Errorf("%w: the broker has not answered for %v", broker.ErrUnavailable, choreTimeout)
+			return fmt.Errorf("%w: the broker has not answered for %v", broker.ErrUnavailable, timeout)
 		}
 		return err
 	case <-ctx.Done():

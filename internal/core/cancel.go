@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,8 +20,13 @@ const cancelledMaxAge = "763D"
 type cancellations struct {
 	journal *journal
 
-	mu sync.Mutex
-	at map[int64]int64
+	mu         sync.Mutex
+	bySequence map[int64][]cancellation
+}
+
+type cancellation struct {
+	entity string
+	at     int64
 }
 
 // cancelRecord is a stored format: see docs/formats.md.
@@ -29,12 +35,14 @@ type cancelRecord struct {
 	// At is in Unix milliseconds.
 	At        int64   `json:"at"`
 	Sequences []int64 `json:"sequences"`
+	// Entity is the queue or topic of the sender that cancelled. Without it, the record holds for any.
+	Entity string `json:"entity,omitempty"`
 }
 
 func newCancellations(b *Bus) *cancellations {
-	c := &cancellations{at: map[int64]int64{}}
+	c := &cancellations{bySequence: map[int64][]cancellation{}}
 	c.journal = &journal{
-		bus: b, stream: helper(naming.RoleCancelled, "", ""), maxAge: cancelledMaxAge,
+		bus: b, stream: b.newStream(helper(naming.RoleCancelled, "", ""), cancelledMaxAge, "cancelled schedules"),
 		apply: c.apply, reset: func() {}, turn: newTurn(),
 	}
 	return c
@@ -48,8 +56,9 @@ func (c *cancellations) apply(body []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, sequence := range r.Sequences {
-		if _, earlier := c.at[sequence]; !earlier {
-			c.at[sequence] = r.At
+		earlier := c.bySequence[sequence]
+		if !slices.ContainsFunc(earlier, func(other cancellation) bool { return other.entity == r.Entity }) {
+			c.bySequence[sequence] = append(earlier, cancellation{r.Entity, r.At})
 		}
 	}
 }
@@ -60,18 +69,17 @@ func (c *cancellations) covers(ctx context.Context, m *broker.Message, mark uint
 	if due.IsZero() {
 		return false, nil
 	}
-	if err := c.journal.catchUp(ctx, mark); isDenied(err) {
-		return false, nil // Delivering loses nothing.
-	} else if err != nil {
+	if err := c.journal.catchUp(ctx, mark); err != nil {
 		return false, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	at, cancelled := c.at[m.Sequence]
-	return cancelled && at < due.UnixMilli(), nil
+	return slices.ContainsFunc(c.bySequence[m.Sequence], func(c cancellation) bool {
+		return c.at < due.UnixMilli() && (c.entity == "" || wire.MayBeScheduledOn(m, c.entity))
+	}), nil
 }
 
-// Cancel calls off scheduled messages. It has no effect on one that is already due.
+// Cancel calls off messages that were scheduled on this queue or topic. It has no effect on one that is already due.
 func (s *Sender) Cancel(ctx context.Context, sequences []int64) error {
 	b := s.bus
 	if err := b.Check(ctx); err != nil || len(sequences) == 0 {
@@ -83,7 +91,7 @@ func (s *Sender) Cancel(ctx context.Context, sequences []int64) error {
 		return notFound(s, createHint)
 	}
 	if err == nil {
-		err = b.cancelled.journal.append(ctx, cancelRecord{formatVersion, at, sequences})
+		err = b.cancelled.journal.append(ctx, cancelRecord{formatVersion, at, sequences, s.name})
 	}
 	return b.explain(s, err)
 }

@@ -19,6 +19,10 @@ func (b *Bus) publishCapturing(ctx context.Context, topic string, messages []bro
 	if err != nil {
 		return err
 	}
+	return b.capture(ctx, topic, untaken)
+}
+
+func (b *Bus) capture(ctx context.Context, topic string, untaken []broker.Message) error {
 	death := wire.Death{Reason: wire.ReasonUnrouted, Description: "No subscription selected the message.", Source: topic, At: time.Now()}
 	captured := make([]broker.Message, len(untaken))
 	for i := range untaken {
@@ -26,7 +30,7 @@ func (b *Bus) publishCapturing(ctx context.Context, topic string, messages []bro
 		d.Kill(death)
 		captured[i] = d.ForQueue(DeadQueue(mapping.TopicRef(topic)))
 	}
-	return b.deliver(ctx, captured...)
+	return b.deadLetters.deliver(ctx, captured)
 }
 
 // offer publishes to a capturing topic, and returns the messages that no subscription takes.

@@ -19,7 +19,7 @@ const (
 	receiverLease = 500 * time.Millisecond
 	// senderLease is longer, so that an occasional send costs one round trip.
 	senderLease = 5 * time.Second
-	// deniedLease is how long a user who may not read the settings goes without asking again.
+	// deniedLease is how long a sender that may not read the settings goes without asking again.
 	deniedLease = time.Minute
 )
 
@@ -43,9 +43,8 @@ type catalog struct {
 // catalogView says how recent the copy is.
 type catalogView struct {
 	moment
-	// denied is set if the user may not read the stream, and hidden if it is known to exist all the same.
+	// denied is set if the user may not read the stream, and that is not known to be absent.
 	denied error
-	hidden bool
 }
 
 // moment is a time by the clock and by this process's count of changes.
@@ -59,7 +58,7 @@ func (b *Bus) now() moment { return moment{time.Now(), b.local.generation.Load()
 func newCatalog(b *Bus) *catalog {
 	c := &catalog{bus: b}
 	c.reset()
-	c.journal = &journal{bus: b, stream: helper(naming.RoleSettings, "", ""), apply: c.apply, reset: c.reset, turn: newTurn()}
+	c.journal = &journal{bus: b, stream: b.newStream(helper(naming.RoleSettings, "", ""), "", "stored settings and rules"), apply: c.apply, reset: c.reset, turn: newTurn()}
 	return c
 }
 
@@ -108,7 +107,6 @@ func (c *catalog) sync(ctx context.Context) error {
 	err := c.journal.sync(ctx)
 	if isDenied(err) && c.bus.control.current() != nil {
 		view.denied = err
-		view.hidden, _ = c.bus.queueExists(ctx, c.journal.stream)
 	} else if err != nil {
 		return err
 	}
@@ -122,12 +120,11 @@ func (c *catalog) refresh(ctx context.Context, lease time.Duration) error {
 	if view == nil || view.generation != c.bus.local.generation.Load() {
 		return c.sync(ctx)
 	}
-	c.sweepIfDue()
 	if c.bus.offline() {
 		return nil // There is no other process.
 	}
 	early := lease / 2
-	if view.denied != nil {
+	if view.denied != nil && lease == senderLease {
 		lease, early = deniedLease, deniedLease
 	}
 	switch age := time.Since(view.at); {
@@ -143,10 +140,10 @@ func (c *catalog) refresh(ctx context.Context, lease time.Duration) error {
 	return nil
 }
 
-// checkReadable fails if there are settings that this user cannot see.
+// checkReadable fails if there may be settings that this user cannot see.
 func (c *catalog) checkReadable() error {
-	if view := c.view.Load(); view != nil && view.hidden {
-		return fmt.Errorf("its settings and rules cannot be read: give the user read permission on %q: %w", c.journal.stream, view.denied)
+	if view := c.view.Load(); view != nil {
+		return view.denied
 	}
 	return nil
 }
@@ -168,6 +165,16 @@ func (c *catalog) all() []*entity {
 	}
 	slices.SortFunc(entities, func(a, b *entity) int { return a.Compare(b.Ref) })
 	return entities
+}
+
+// ownerOf returns the stored entity whose RabbitMQ queue has that name, or nil.
+func (c *catalog) ownerOf(queue string) *entity {
+	for _, topic := range naming.PossibleTopics(queue) {
+		if e := c.stored(mapping.SubscriptionRef(topic, queue[len(topic)+1:])); e != nil {
+			return e
+		}
+	}
+	return c.stored(mapping.QueueRef(queue))
 }
 
 func (c *catalog) forwarders() []*entity {
@@ -195,10 +202,14 @@ func (c *catalog) write(ctx context.Context, records []record) error {
 	for i, r := range records {
 		values[i] = r
 	}
+	// Records go by another connection than the one that holds the topology lock.
+	if err := confirmLock(ctx); err != nil {
+		return err
+	}
 	err := c.journal.append(ctx, values...)
 	c.bus.local.generation.Add(1)
 	if err != nil {
-		return fmt.Errorf("storing settings in %q: %w", c.journal.stream, err)
+		return fmt.Errorf("storing settings in %q: %w", c.journal.stream.name, err)
 	}
 	return c.sync(ctx)
 }

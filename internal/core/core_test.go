@@ -74,8 +74,8 @@ func TestVersionOneRecords(t *testing.T) {
 	settings.At, deleted.At = 4096, 8192
 	for want, r := range map[string]any{
 		settingsV1: settings, deletedV1: deleted,
-		cancelledV1: cancelRecord{formatVersion, 5, []int64{7}},
-		seenV1:      seenRecord{formatVersion, stateSent, 3, 5, 9, []string{"ab"}},
+		cancelledV1: cancelRecord{Version: formatVersion, At: 5, Sequences: []int64{7}},
+		seenV1:      seenRecord{formatVersion, stateSent, 3, 5, 9, []string{"ab"}, false},
 	} {
 		if got, err := json.Marshal(r); err != nil || string(got) != want {
 			t.Errorf("wrote %s, %v\nwant  %s", got, err, want)

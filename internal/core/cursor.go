@@ -4,15 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/queueargs"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/naming"
-	"github.com/relbus/relbus/routing"
 )
 
 const (
@@ -22,8 +19,9 @@ const (
 	maxRestore = 50_000
 	// quiet is how long a cursor waits for a delivery before it asks whether any is left.
 	quiet = 100 * time.Millisecond
-	// defaultDeliveryLimit is RabbitMQ 4's, for a quorum queue that sets none.
-	defaultDeliveryLimit = 20
+	// returnMargin is how far short of its queue's delivery limit a message is replaced by a copy.
+	// A crash returns it too, and nobody is there to look then.
+	returnMargin = 2
 )
 
 // cursor takes messages from a queue in order to give most of them back.
@@ -34,9 +32,13 @@ type cursor struct {
 	wake   chan struct{}
 	// inReturns says that the last message taken had been returned to a quorum queue before.
 	inReturns bool
-	// lastFresh is the sequence number of the last message that had its first delivery here.
-	lastFresh int64
+	// lastFresh is the last message that had its first delivery here.
+	lastFresh messageLife
 	kept      []keptMessage
+	// isPrefetch says that it gives back what a receiver took ahead, which is too common to ask much about.
+	isPrefetch bool
+	// limit is the queue's delivery limit, as found for a message with limitFor - 1 returns.
+	limit, limitFor int64
 }
 
 type keptMessage struct {
@@ -61,7 +63,7 @@ func (c *cursor) take(ctx context.Context, n int) (taken []broker.Delivery, err 
 		if len(taken) > 0 {
 			last := &taken[len(taken)-1]
 			if c.inReturns = wire.Returns(last.Message) > 0; !last.Redelivered {
-				c.lastFresh = wire.Sequence(last.Message)
+				c.lastFresh = lifeOf(last.Message)
 			}
 		}
 	}()
@@ -82,6 +84,17 @@ func (c *cursor) take(ctx context.Context, n int) (taken []broker.Delivery, err 
 	}
 	more, err := c.consume(ctx, min(n-len(taken), stats.Ready))
 	return append(taken, more...), err
+}
+
+// takeAll takes what is left in the queue, up to maxRestore messages.
+func (c *cursor) takeAll(ctx context.Context) (all []broker.Delivery, err error) {
+	for len(all) < maxRestore {
+		batch, err := c.take(ctx, 4*batchSize)
+		if all = append(all, batch...); err != nil || len(batch) == 0 {
+			return all, err
+		}
+	}
+	return all, nil
 }
 
 func (c *cursor) consume(ctx context.Context, n int) (taken []broker.Delivery, err error) {
@@ -118,10 +131,28 @@ func (c *cursor) consume(ctx context.Context, n int) (taken []broker.Delivery, e
 // keep marks a message to be given back, and forgets its body if it can.
 func (c *cursor) keep(ctx context.Context, tag uint64, m *broker.Message) {
 	kept := keptMessage{tag: tag}
-	if returns := wire.Returns(m); returns > 0 && returns+2 >= c.bus.deliveryLimit(ctx, c.queue, returns) {
-		kept.renew = new(wire.Redraft(m).ForQueue(c.queue))
+	if c.isNearLimit(ctx, m) {
+		d := wire.Redraft(m)
+		if d.Expiration != "" {
+			d.KeepExpiry(time.Now())
+		}
+		kept.renew = new(d.ForQueue(c.queue))
 	}
 	c.kept = append(c.kept, kept)
+}
+
+// isNearLimit reports whether giving m back could make the broker drop, dead-letter or hide it.
+func (c *cursor) isNearLimit(ctx context.Context, m *broker.Message) bool {
+	returns, lease := wire.Returns(m), policyLease
+	if c.isPrefetch {
+		if lease = slowPolicyLease; returns == 0 {
+			return false
+		}
+	}
+	if returns >= c.limitFor {
+		c.limit, c.limitFor = c.bus.returnLimits.of(ctx, c.queue, returns, lease), returns+1
+	}
+	return c.limit == 0 || returns > 0 && returns+returnMargin >= c.limit
 }
 
 func (c *cursor) keepAll(ctx context.Context, deliveries []broker.Delivery) {
@@ -160,7 +191,7 @@ func (c *cursor) giveBack(ctx context.Context) error {
 			renewals = append(renewals, *kept.renew)
 		}
 	}
-	renewed := c.bus.deliver(ctx, renewals...) == nil
+	renewed := c.bus.publishing.blocked() == "" && c.bus.deliver(ctx, renewals...) == nil
 	for _, kept := range c.kept {
 		verdict := broker.Requeue
 		if kept.renew != nil && renewed {
@@ -207,48 +238,4 @@ func (c *cursor) close(ctx context.Context, after ...func(context.Context)) {
 		}
 		return err
 	})
-}
-
-// deliveryLimit is how often a quorum queue lets a message be returned. Ours
-// set no real limit, but one that somebody else declared would drop or
-// dead-letter a message for being looked at.
-func (b *Bus) deliveryLimit(ctx context.Context, queue string, seen int64) int64 {
-	if _, isHelper := naming.ParseHelper(queue); isHelper {
-		return math.MaxInt64
-	}
-	limit := b.limits.find(queue)
-	if limit == 0 {
-		limit = b.findDeliveryLimit(ctx, queue)
-		b.limits.set(queue, limit)
-	}
-	if seen <= limit {
-		return limit
-	}
-	return math.MaxInt64 // It has outlived what we took for the limit.
-}
-
-func (b *Bus) findDeliveryLimit(ctx context.Context, queue string) int64 {
-	if queues, err := b.inspector.Queues(ctx, queue); err == nil && len(queues) > 0 && queues[0].Name == queue {
-		switch limit, ok := queues[0].Arguments["x-delivery-limit"].(int64); {
-		case !ok:
-			return defaultDeliveryLimit
-		case limit < 0:
-			return math.MaxInt64
-		default:
-			return max(limit, 1)
-		}
-	}
-	// AMQP cannot read arguments, but a declaration fails unless they are the same.
-	arguments := queueargs.DeadLettering("", naming.DeadLetterExchange(queue))
-	if _, isDead := naming.ParseDeadLetterQueue(queue); isDead {
-		arguments = queueargs.Keeping("")
-	}
-	if conn := b.control.current(); conn != nil {
-		if exists, _ := b.queueExists(ctx, queue); exists {
-			if _, err := conn.DeclareQueue(ctx, routing.Queue{Name: queue, Arguments: arguments}); err == nil {
-				return math.MaxInt64
-			}
-		}
-	}
-	return defaultDeliveryLimit
 }

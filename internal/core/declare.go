@@ -27,20 +27,31 @@ func (b *Bus) declareQueue(ctx context.Context, queue routing.Queue) error {
 	return err
 }
 
-// declareIfMissing looks first, which tells the seam that the queue may just have been deleted.
-func (b *Bus) declareIfMissing(ctx context.Context, queue routing.Queue) error {
-	if exists, _ := b.queueExists(ctx, queue.Name); exists {
-		return nil
-	}
-	return b.declareQueue(ctx, queue)
-}
-
 func (b *Bus) declareExchange(ctx context.Context, exchange routing.Exchange) error {
 	return b.control.do(ctx, func(conn broker.Conn) error { return conn.DeclareExchange(ctx, exchange) })
 }
 
 func (b *Bus) bind(ctx context.Context, binding routing.Binding) error {
 	return b.control.do(ctx, func(conn broker.Conn) error { return conn.Bind(ctx, binding) })
+}
+
+func (b *Bus) declareWitness(ctx context.Context, binding routing.Binding) error {
+	return b.control.do(ctx, func(conn broker.Conn) error { return conn.DeclareWitness(ctx, binding) })
+}
+
+// showPublisher repeats one of some new bindings on the connection that
+// publishes. Behind a load balancer that may lead to another node, which hears of
+// changes a little later, but has them all once it has taken part in one itself.
+func (b *Bus) showPublisher(ctx context.Context, binding routing.Binding) {
+	if b.offline() || b.publishing.blocked() != "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, asideTimeout)
+	defer cancel()
+	conn, err := b.publishing.get(ctx)
+	for err == nil && isMissing(conn.Bind(ctx, binding)) {
+		err = b.pause(ctx, minPoll)
+	}
 }
 
 func (b *Bus) unbind(ctx context.Context, binding routing.Binding) error {

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -17,7 +18,7 @@ func (r *Receiver) ReceiveDeferred(ctx context.Context, sequences []int64) ([]Re
 		return nil, err
 	}
 	s := r.source
-	e, err := s.freshEntity(ctx)
+	e, err := s.freshEntity(ctx, true)
 	if err != nil {
 		return nil, r.explain(ctx, err)
 	}
@@ -29,7 +30,7 @@ func (r *Receiver) ReceiveDeferred(ctx context.Context, sequences []int64) ([]Re
 		return received, nil
 	}
 	if err == nil {
-		err = broker.ErrClosed
+		err = cmp.Or(s.check(), broker.ErrClosed)
 	}
 	return nil, s.bus.explain(s, err)
 }
@@ -40,6 +41,16 @@ func (s *source) pickDeferred(ctx context.Context, sequences []int64) ([]*held, 
 	missing := map[int64]bool{}
 	for _, sequence := range sequences {
 		missing[sequence] = true
+	}
+	if s.session != nil {
+		// The session's end waits for this turn, and so finds the tap and gives its messages back before the next owner comes.
+		if err := s.io.take(ctx); err != nil {
+			return nil, err
+		}
+		defer s.io.release()
+		if err := s.check(); err != nil {
+			return nil, err
+		}
 	}
 	l, err := b.lock(ctx, queueLock(queue))
 	if err != nil {

@@ -17,13 +17,23 @@ func (b *Bus) Delete(ctx context.Context, ref mapping.Ref) error {
 	if err := ref.Check(); err != nil {
 		return invalid(err)
 	}
-	return b.change(ctx, ref, func() error { return b.delete(ctx, ref) })
+	isRepeat := false
+	return b.change(ctx, ref, func(ctx context.Context) error {
+		err := b.delete(ctx, ref)
+		if isRepeat && isMissing(err) {
+			return nil // The attempt that lost its connection had got to the end.
+		}
+		isRepeat = true
+		return err
+	})
 }
 
 func (b *Bus) delete(ctx context.Context, ref mapping.Ref) error {
 	e, err := b.describe(ctx, ref)
 	if isMissing(err) && ref.Kind != mapping.KindTopic {
-		if remains, _ := b.hasRemains(ctx, ref); remains {
+		if remains, lookErr := b.hasRemains(ctx, ref); lookErr != nil {
+			return lookErr
+		} else if remains {
 			e, err = Entity{Definition: mapping.Definition{Ref: ref}}, nil
 			if stored := b.catalog.stored(ref); stored != nil {
 				e = stored.Entity
@@ -72,19 +82,24 @@ func (b *Bus) forwarderTo(ref mapping.Ref) *entity {
 	return nil
 }
 
-func (b *Bus) deleteTopic(ctx context.Context, topic mapping.Definition) error {
-	var subscriptions []mapping.Definition
-	layout, listErr := b.inspector.Layout(ctx)
-	if listErr != nil && !errors.Is(listErr, broker.ErrNoManagement) {
-		return listErr
-	}
+// subscriptionsOf lists a topic's subscriptions. If the broker cannot list them, it returns the stored ones with the error.
+func (b *Bus) subscriptionsOf(ctx context.Context, topic string) (subscriptions []mapping.Definition, err error) {
+	layout, err := b.inspector.Layout(ctx)
 	for _, e := range b.entitiesIn(layout) {
-		if e.Topic == topic.Name && b.catalog.stored(e.Ref) == nil {
+		if e.Topic == topic && b.catalog.stored(e.Ref) == nil {
 			subscriptions = append(subscriptions, e.Definition)
 		}
 	}
-	for _, e := range b.catalog.subscriptionsOf(topic.Name) {
+	for _, e := range b.catalog.subscriptionsOf(topic) {
 		subscriptions = append(subscriptions, e.Definition)
+	}
+	return subscriptions, err
+}
+
+func (b *Bus) deleteTopic(ctx context.Context, topic mapping.Definition) error {
+	subscriptions, listErr := b.subscriptionsOf(ctx, topic.Name)
+	if listErr != nil && !errors.Is(listErr, broker.ErrNoManagement) {
+		return listErr
 	}
 	if err := inParallel(ctx, subscriptions, b.deleteObjects); err != nil {
 		return err

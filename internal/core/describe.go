@@ -47,7 +47,6 @@ func (b *Bus) prepareToRead(ctx context.Context) error {
 	if err := b.catalog.sync(ctx); err != nil {
 		return err
 	}
-	b.sweep(ctx)
 	return b.catalog.checkReadable()
 }
 
@@ -153,6 +152,25 @@ func (b *Bus) kindOf(ctx context.Context, name string) (mapping.Kind, error) {
 		return mapping.KindQueue, err
 	}
 	return mapping.KindTopic, err
+}
+
+// kindOfTarget is kindOf for deciding whether a message may be dropped. It takes
+// nothing for a topic that could be a queue which has lost its dead-letter exchange.
+func (b *Bus) kindOfTarget(ctx context.Context, name string) (mapping.Kind, error) {
+	if b.catalog.stored(mapping.QueueRef(name)) != nil {
+		return mapping.KindQueue, nil
+	}
+	kind, err := b.kindOf(ctx, name)
+	if err != nil || kind != mapping.KindTopic {
+		return kind, err
+	}
+	if hasQueue, err := b.queueExists(ctx, name); !hasQueue {
+		return kind, err
+	}
+	if isSubscription, err := b.isSubscriptionQueue(ctx, name); isSubscription || err != nil {
+		return kind, err
+	}
+	return mapping.KindQueue, nil
 }
 
 // isDerived reports whether an exchange is another entity's -FE or -DLE.

@@ -2,8 +2,11 @@ package core
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/relbus/relbus/filter"
@@ -25,6 +28,8 @@ const (
 	maxPoll = 200 * time.Millisecond
 	// dispatchTurn is about how long one client keeps the lock while messages keep coming.
 	dispatchTurn = 500 * time.Millisecond
+	// sessionsAtOnce is how many new sessions share the cost of making their queues safe.
+	sessionsAtOnce = 4 * parallelism
 	// sessionArgument holds the id, which a queue's name has only as a digest.
 	sessionArgument = "x-relbus-session"
 )
@@ -39,6 +44,9 @@ type dispatcher struct {
 	mu      sync.Mutex
 	users   int
 	running bool
+
+	// isCareful says that a queue has refused a message lately.
+	isCareful atomic.Bool
 }
 
 func (b *Bus) dispatcherFor(ref mapping.Ref) *dispatcher {
@@ -50,6 +58,8 @@ func (b *Bus) dispatcherFor(ref mapping.Ref) *dispatcher {
 func (d *dispatcher) sessionQueue(id string) string {
 	return helper(naming.RoleSession, naming.Digest(id), d.queue)
 }
+
+func (d *dispatcher) isQuorum() bool { return d.bus.queueType() != string(mapping.Classic) }
 
 // use keeps the dispatcher polling until release is called.
 func (d *dispatcher) use() (release func()) {
@@ -116,8 +126,13 @@ func (d *dispatcher) dispatch(ctx context.Context, wait bool) (moved bool, err e
 	}
 	defer c.close(ctx, l.release)
 
+	// If a full queue refused part of a batch, the rest would be sent again each time.
+	n := batchSize
+	if d.isCareful.Swap(false) || b.policies.of(ctx, ticketQueue(d.queue), policyLease).IsBounded() {
+		n = 1
+	}
 	for start := time.Now(); time.Since(start) < dispatchTurn; moved = true {
-		batch, err := c.take(ctx, batchSize)
+		batch, err := c.take(ctx, n)
 		if len(batch) == 0 {
 			return moved, err
 		}
@@ -125,6 +140,7 @@ func (d *dispatcher) dispatch(ctx context.Context, wait bool) (moved bool, err e
 			err = l.whileHeld(ctx, func(ctx context.Context) error { return d.sort(ctx, batch) })
 		}
 		if err != nil {
+			d.isCareful.Store(errors.Is(err, broker.ErrNacked))
 			c.keepAll(ctx, batch)
 			return moved, err
 		}
@@ -144,8 +160,9 @@ func (d *dispatcher) sort(ctx context.Context, batch []broker.Delivery) error {
 	if err != nil {
 		return err
 	}
-	var messages []broker.Message
-	ids := map[string]string{} // By queue.
+	// A queue that this client has not seen to work may be one that a kill has left without a leader.
+	var messages, unsure []broker.Message
+	ids, isReady := map[string]string{}, map[string]bool{} // By queue.
 	for _, m := range selected {
 		id, ok := wire.Text(m, filter.SessionID)
 		if !ok {
@@ -155,20 +172,45 @@ func (d *dispatcher) sort(ctx context.Context, batch []broker.Delivery) error {
 		draft, queue := redraftLive(m), d.sessionQueue(id)
 		draft.Accept(d.queue)
 		draft.SetPosition(b.local.sequencer.Next())
-		messages, ids[queue] = append(messages, draft.ForQueue(queue)), id
+		if _, isMet := ids[queue]; !isMet {
+			ids[queue], isReady[queue] = id, b.storage.isReady(queue)
+		}
+		if isReady[queue] {
+			messages = append(messages, draft.ForQueue(queue))
+		} else {
+			unsure = append(unsure, draft.ForQueue(queue))
+		}
 	}
 
-	unrouted, err := b.publish(ctx, "", messages, true)
+	if d.losesTickets(ctx) {
+		if err := d.issueTickets(ctx, slices.Collect(maps.Values(ids))...); err != nil {
+			return err
+		}
+	}
+	unrouted, err := d.publish(ctx, messages)
 	if err != nil {
 		return err
 	}
-	if err := d.startSessions(ctx, unrouted, ids); err != nil {
+	if err := d.startSessions(ctx, append(unrouted, unsure...), ids); err != nil {
 		return err
 	}
-	return b.bury(ctx, d.queue, dead)
+	return b.deadLetters.publish(ctx, d.ref, dead)
 }
 
-// startSessions delivers the messages of sessions that have no queue yet. It
+// publish returns the messages whose session has no queue. Under a length limit, it is given one at a time.
+func (d *dispatcher) publish(ctx context.Context, messages []broker.Message) (unrouted []broker.Message, err error) {
+	if len(messages) == 0 {
+		return nil, nil
+	}
+	b, queue := d.bus, messages[0].Key
+	err = b.storage.withRoom(ctx, queue, b.policies.of(ctx, queue, policyLease), messages, func() (err error) {
+		unrouted, err = b.publish(ctx, "", messages, true)
+		return err
+	})
+	return unrouted, b.policies.blame(ctx, queue, err)
+}
+
+// startSessions delivers the messages of sessions that may have no queue yet. It
 // takes a few sessions at a time, so that the first can be accepted meanwhile.
 func (d *dispatcher) startSessions(ctx context.Context, messages []broker.Message, idByQueue map[string]string) error {
 	var ids []string
@@ -180,7 +222,7 @@ func (d *dispatcher) startSessions(ctx context.Context, messages []broker.Messag
 		}
 		byID[id] = append(byID[id], m)
 	}
-	for some := range slices.Chunk(ids, parallelism) {
+	for some := range slices.Chunk(ids, sessionsAtOnce) {
 		if err := d.createSessions(ctx, some); err != nil {
 			return err
 		}
@@ -188,8 +230,10 @@ func (d *dispatcher) startSessions(ctx context.Context, messages []broker.Messag
 		for _, id := range some {
 			theirs = append(theirs, byID[id]...)
 		}
-		if err := d.bus.deliver(ctx, theirs...); err != nil {
+		if unrouted, err := d.publish(ctx, theirs); err != nil {
 			return err
+		} else if len(unrouted) > 0 {
+			return notFound(queueSubject(unrouted[0].Key), "it is deleted as soon as it is declared")
 		}
 	}
 	return nil
@@ -201,12 +245,20 @@ func (d *dispatcher) createSessions(ctx context.Context, ids []string) error {
 	if err := d.issueTickets(ctx, ids...); err != nil {
 		return err
 	}
-	return inParallel(ctx, ids, func(ctx context.Context, id string) error {
+	queues := make([]routing.Queue, len(ids))
+	for i, id := range ids {
 		arguments := queueargs.DeadLettering(b.queueType(), naming.DeadLetterExchange(d.queue))
 		if e := b.catalog.stored(d.ref); e != nil && e.Settings.DropExpired {
 			arguments = queueargs.Keeping(b.queueType())
 		}
 		arguments[sessionArgument] = id
-		return b.declareQueue(ctx, routing.Queue{Name: d.sessionQueue(id), Arguments: arguments})
-	})
+		queues[i] = routing.Queue{Name: d.sessionQueue(id), Arguments: arguments}
+	}
+	if err := b.newQueues.ensure(ctx, queues...); err != nil {
+		return err
+	}
+	for _, queue := range queues {
+		b.storage.markReady(queue.Name)
+	}
+	return nil
 }

@@ -9,7 +9,9 @@ import (
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/wire"
+	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/naming"
+	"github.com/relbus/relbus/routing"
 )
 
 // Senders detect duplicates through a journal. Each claims its message ids, and
@@ -35,9 +37,12 @@ type seenRecord struct {
 	Until int64 `json:"until"`
 	// IDs are digests of message ids.
 	IDs []string `json:"ids"`
+	// Witnessed says that the entity had a witness when the messages were sent.
+	Witnessed bool `json:"witnessed,omitempty"`
 }
 
-const stateClaimed, stateSent, stateFailed = "claimed", "sent", "failed"
+// A record in stateReset says that the entity was deleted and made again, and has seen no id.
+const stateClaimed, stateSent, stateFailed, stateReset = "claimed", "sent", "failed", "reset"
 
 type seenIDs struct {
 	journal *journal
@@ -45,6 +50,8 @@ type seenIDs struct {
 	mu      sync.Mutex
 	ids     map[string]sighting
 	pruneAt int
+	// witnessed says that some of ids were sent while the entity had a witness.
+	witnessed bool
 }
 
 type sighting struct {
@@ -56,7 +63,8 @@ func (b *Bus) seenBy(exchange string, window time.Duration) *seenIDs {
 	return b.seen.get(exchange, func() *seenIDs {
 		s := &seenIDs{ids: map[string]sighting{}}
 		s.journal = &journal{
-			bus: b, stream: helper(naming.RoleSeen, "", exchange), maxAge: seenMaxAge, apply: s.apply, reset: s.reset,
+			bus: b, stream: b.newStream(helper(naming.RoleSeen, "", exchange), seenMaxAge, "the ids for duplicate detection"),
+			apply: s.apply, reset: s.reset,
 			turn: newTurn(), position: broker.Position{Since: time.Now().Add(-window - time.Minute)},
 		}
 		return s
@@ -67,6 +75,7 @@ func (s *seenIDs) reset() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	clear(s.ids)
+	s.witnessed = false
 }
 
 func (s *seenIDs) apply(body []byte) {
@@ -74,8 +83,13 @@ func (s *seenIDs) apply(body []byte) {
 	if json.Unmarshal(body, &r) != nil || r.Version != formatVersion {
 		return
 	}
+	if r.State == stateReset {
+		s.reset()
+		return
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.witnessed = s.witnessed || r.Witnessed
 	for _, id := range r.IDs {
 		switch before := s.ids[id]; {
 		case r.State == stateSent, r.State == stateClaimed && before.until <= r.At:
@@ -90,14 +104,37 @@ func (s *seenIDs) apply(body []byte) {
 	}
 }
 
+func seenWitness(ref mapping.Ref) routing.Binding {
+	return routing.Binding{Source: helper(naming.RoleSeen, witnessDetail, ref.Name), Destination: ref.Name, ToExchange: ref.Kind == mapping.KindTopic}
+}
+
+// watch gives the entity a witness, if it has none and the user may. If it has had
+// one, another tool has deleted it since: the ids went with it, and isStale says so.
+func (s *seenIDs) watch(ctx context.Context, ref mapping.Ref) (witnessed, isStale bool, err error) {
+	b, witness := s.journal.bus, seenWitness(ref)
+	// Read this first. Afterwards it could be set on the strength of a witness that was made after our look.
+	s.mu.Lock()
+	hadWitness := s.witnessed
+	s.mu.Unlock()
+	if witnessed, err = b.exchangeExists(ctx, witness.Source); witnessed || err != nil {
+		return witnessed, false, withoutCode(err, broker.CodeAccessRefused)
+	}
+	if hadWitness {
+		now := time.Now().UnixMilli()
+		return false, true, s.journal.append(ctx, seenRecord{Version: formatVersion, State: stateReset, Token: b.local.sequencer.Next(), At: now, Until: now})
+	}
+	err = b.declareWitness(ctx, witness)
+	return err == nil, false, withoutCode(err, broker.CodeAccessRefused)
+}
+
 // sendOnce calls send with those of the messages whose id is new.
-func (s *seenIDs) sendOnce(ctx context.Context, messages []broker.Message, window time.Duration, send func([]broker.Message) error) error {
-	b := s.journal.bus
+func (s *seenIDs) sendOnce(ctx context.Context, e *entity, messages []broker.Message, send func([]broker.Message) error) error {
+	b, window := s.journal.bus, e.Settings.DuplicateWindow
 	for {
-		token := b.local.sequencer.Next()
+		token, witnessed := b.local.sequencer.Next(), false
 		record := func(state string, life time.Duration, ids []string) seenRecord {
 			now := time.Now()
-			return seenRecord{formatVersion, state, token, now.UnixMilli(), now.Add(life).UnixMilli(), ids}
+			return seenRecord{formatVersion, state, token, now.UnixMilli(), now.Add(life).UnixMilli(), ids, witnessed}
 		}
 		ids := chosenIDs(messages)
 		if len(ids) == 0 {
@@ -110,8 +147,15 @@ func (s *seenIDs) sendOnce(ctx context.Context, messages []broker.Message, windo
 			return err
 		}
 
+		witnessed, isStale, err := s.watch(ctx, e.Ref)
+		if isStale && err == nil {
+			continue
+		}
 		won, contested := s.sort(messages, token)
-		if err := send(won); err != nil {
+		if err == nil {
+			err = send(won)
+		}
+		if err != nil {
 			_ = b.finish(ctx, func(ctx context.Context) error { // Else the claim lapses by itself.
 				return s.journal.append(ctx, record(stateFailed, 0, ids))
 			})

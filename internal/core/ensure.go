@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/queueargs"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/naming"
 	"github.com/relbus/relbus/routing"
@@ -22,7 +21,7 @@ func (b *Bus) Ensure(ctx context.Context, topology mapping.Topology, helpers boo
 	if err != nil {
 		return invalid(err)
 	}
-	return b.change(ctx, "ensuring the topology", func() error {
+	return b.change(ctx, "ensuring the topology", func(ctx context.Context) error {
 		if err := b.apply(ctx, definitions); err != nil || !helpers {
 			return err
 		}
@@ -39,27 +38,34 @@ func (b *Bus) Create(ctx context.Context, d mapping.Definition) error {
 	if err := b.prepareToRead(ctx); err != nil {
 		return b.explain(d.Ref, err)
 	}
-	return b.change(ctx, d.Ref, func() error {
-		if _, err := b.describe(ctx, d.Ref); !isMissing(err) {
-			return cmp.Or(err, ErrExists)
+	b.sweep(ctx) // An idle entity frees its name.
+	hasBegun := false
+	return b.change(ctx, d.Ref, func(ctx context.Context) error {
+		// After a lost connection, what exists is our own half-done work, unless it has another's record.
+		if stored := b.catalog.stored(d.Ref); !hasBegun || stored != nil && !sameStored(stored.Definition, d) {
+			if _, err := b.describe(ctx, d.Ref); !isMissing(err) {
+				return cmp.Or(err, ErrExists)
+			}
 		}
 		if d.Kind == mapping.KindSubscription {
 			if _, err := b.describe(ctx, mapping.TopicRef(d.Topic)); err != nil {
 				return err
 			}
 		}
+		hasBegun = true
 		return b.apply(ctx, []mapping.Definition{d})
 	})
 }
 
-// Update changes an entity by edit, with no other change in between, and
-// returns the result. Edit may change the slice of rules, but not what they refer to.
+// Update changes an entity by edit, with no other change in between, and returns
+// the result. Edit may change the slice of rules, but not what they refer to. After a lost connection it may be called again.
 func (b *Bus) Update(ctx context.Context, ref mapping.Ref, edit func(*mapping.Definition) error) (mapping.Definition, error) {
 	if err := ref.Check(); err != nil {
 		return mapping.Definition{}, invalid(err)
 	}
 	var d mapping.Definition
-	err := b.change(ctx, ref, func() error {
+	hasBegun := false
+	err := b.change(ctx, ref, func(ctx context.Context) error {
 		current, err := b.describe(ctx, ref)
 		if err != nil {
 			return err
@@ -67,37 +73,49 @@ func (b *Bus) Update(ctx context.Context, ref mapping.Ref, edit func(*mapping.De
 		if ref.Kind == mapping.KindSubscription && current.Rules == nil {
 			return fmt.Errorf("its rules are in its bindings alone: %w", broker.ErrNoManagement)
 		}
-		d = current.Definition
-		d.Rules = slices.Clone(d.Rules)
-		if err := edit(&d); err != nil {
-			return err
+		// If the edit was stored before the connection was lost, only the rest is still to do.
+		if !hasBegun || !sameStored(current.Definition, d) {
+			d = current.Definition
+			d.Rules = slices.Clone(d.Rules)
+			if err := edit(&d); err != nil {
+				return err
+			}
+			d = d.Definition()
+			if err := d.Check(); err != nil {
+				return invalid(err)
+			}
 		}
-		d = d.Definition()
-		if err := d.Check(); err != nil {
-			return invalid(err)
-		}
+		hasBegun = true
 		return b.apply(ctx, []mapping.Definition{d})
 	})
 	return d, err
 }
 
 // change runs do while no other client changes entities, on an up-to-date catalog.
-func (b *Bus) change(ctx context.Context, subject any, do func() error) error {
+// If the lock is lost, do stops, and begins afresh once it has the lock again.
+func (b *Bus) change(ctx context.Context, subject any, do func(context.Context) error) error {
 	if err := b.Check(ctx); err != nil {
 		return err
 	}
-	l, err := b.lock(ctx, topologyLock())
-	if err != nil {
-		return b.explain(subject, err)
-	}
-	defer l.release(ctx)
-	defer b.local.generation.Add(1)
-	if err = b.catalog.sync(ctx); err == nil {
-		if err = b.catalog.checkReadable(); err == nil {
-			err = do()
+	var lockErr error
+	err := b.retry(ctx, func() error {
+		var l *lock
+		if l, lockErr = b.lock(ctx, topologyLock()); lockErr != nil {
+			return nil // It has been tried again already.
 		}
-	}
-	return b.explain(subject, err)
+		defer l.release(ctx)
+		defer b.local.generation.Add(1)
+		return l.whileHeld(ctx, func(ctx context.Context) error {
+			if err := b.catalog.sync(ctx); err != nil {
+				return err
+			}
+			if err := b.catalog.checkReadable(); err != nil {
+				return err
+			}
+			return do(ctx)
+		})
+	})
+	return b.explain(subject, cmp.Or(lockErr, err))
 }
 
 // apply carries out a plan in an order that is safe to repeat after a crash,
@@ -106,6 +124,12 @@ func (b *Bus) apply(ctx context.Context, definitions []mapping.Definition) error
 	p, err := b.plan(ctx, definitions)
 	if err != nil {
 		return err
+	}
+	// What the broker may lack comes first, so that it fails with nothing changed.
+	if len(p.records) > 0 {
+		if err := b.catalog.journal.stream.declare(ctx); err != nil {
+			return err
+		}
 	}
 	if err := b.addExchanges(ctx, p.add.Exchanges, definitions); err != nil {
 		return err
@@ -116,7 +140,10 @@ func (b *Bus) apply(ctx context.Context, definitions []mapping.Definition) error
 	if err := b.catalog.write(ctx, p.records); err != nil {
 		return err
 	}
-	if err := inParallel(ctx, p.add.Queues, b.declareQueue); err != nil {
+	if err := b.newQueues.ensure(ctx, p.halfMade...); err != nil {
+		return err
+	}
+	if err := b.newQueues.create(ctx, p.add.Queues...); err != nil {
 		return err
 	}
 	if p.awaitReceivers && !b.offline() {
@@ -127,10 +154,18 @@ func (b *Bus) apply(ctx context.Context, definitions []mapping.Definition) error
 	if err := b.addBindings(ctx, p.add.Bindings, definitions); err != nil {
 		return err
 	}
+	if err := inParallel(ctx, p.exits, b.bindIfPossible); err != nil {
+		return err
+	}
 	if err := b.removeStrays(ctx, p.remove); err != nil {
 		return err
 	}
 	return inParallel(ctx, p.backlogs, b.forwardWaiting)
+}
+
+// bindIfPossible passes over a helper that does not exist, or is not the user's to touch.
+func (b *Bus) bindIfPossible(ctx context.Context, binding routing.Binding) error {
+	return withoutCode(withoutCode(b.bind(ctx, binding), broker.CodeNotFound), broker.CodeAccessRefused)
 }
 
 // addBindings gives an exchange its way out before its way in, or it would drop messages in between.
@@ -152,7 +187,11 @@ func (b *Bus) addBindings(ctx context.Context, bindings []routing.Binding, defin
 	if err := inParallel(ctx, outward, b.bind); err != nil {
 		return err
 	}
-	return inParallel(ctx, inward, b.bind)
+	if err := inParallel(ctx, inward, b.bind); err != nil || len(bindings) == 0 {
+		return err
+	}
+	b.showPublisher(ctx, bindings[0])
+	return nil
 }
 
 // sharedExchanges lists the exchanges behind a topic, which last while a subscription uses them.
@@ -223,20 +262,23 @@ func (b *Bus) removeStrays(ctx context.Context, strays routing.Layout) error {
 }
 
 func (b *Bus) declareHelpers(ctx context.Context, definitions []mapping.Definition) error {
-	errs := []error{b.cancelled.journal.create(ctx)}
+	// Without streams all else works, and cancelling says why it does not.
+	if err := b.cancelled.journal.stream.declare(ctx); err != nil && !errors.Is(err, broker.ErrNoStreams) {
+		return err
+	}
 	for _, d := range definitions {
-		errs = append(errs, b.ladderTo(naming.RoleSchedule, d.Exchange()).build(ctx, topRung))
-		if d.Settings.DuplicateWindow > 0 {
-			errs = append(errs, b.seenBy(d.Name, d.Settings.DuplicateWindow).journal.create(ctx))
+		_, err := b.ladderTo(naming.RoleSchedule, d.Exchange()).builder.verify(ctx, topRung)
+		if err == nil && d.Settings.DuplicateWindow > 0 {
+			err = cmp.Or(b.seenBy(d.Name, d.Settings.DuplicateWindow).journal.stream.declare(ctx), b.declareWitness(ctx, seenWitness(d.Ref)))
 		}
-		if queue := d.Queue(); queue != "" {
-			errs = append(errs,
-				b.ladderTo(naming.RoleRetry, queue).build(ctx, preparedRetryRung),
-				b.declareQueue(ctx, routing.Queue{Name: deferredQueue(queue), Arguments: queueargs.Keeping(b.queueType())}))
+		if queue := d.Queue(); err == nil && queue != "" {
+			_, err = b.ladderTo(naming.RoleRetry, queue).builder.verify(ctx, preparedRetryRung)
+			b.storage.forget(deferredQueue(queue))
+			err = cmp.Or(err, b.storage.ensure(ctx, b.keepingQueue(deferredQueue(queue))))
 		}
-		if err := errors.Join(errs...); err != nil {
+		if err != nil {
 			return err
 		}
 	}
-	return errors.Join(errs...)
+	return nil
 }

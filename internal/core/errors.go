@@ -55,6 +55,8 @@ var (
 	// ErrInvalid is wrapped when a definition, or a change to one, is refused.
 	ErrInvalid = errors.New("refused")
 
+	errOrderAtRisk = errors.New("its messages could not be kept in order")
+
 	errClosed   = Errorf(CodeClosed, "the client is closed: make a new one")
 	errLockLost = Errorf(CodeLockLost, "the message's lock has expired, was lost with the connection, or is already settled: "+
 		"unless it was settled, the message will be delivered again")
@@ -102,3 +104,11 @@ func isMissing(err error) bool {
 }
 
 func isDenied(err error) bool { return broker.Is(err, broker.CodeAccessRefused) }
+
+// withoutCode takes one refusal for success.
+func withoutCode(err error, code broker.Code) error {
+	if broker.Is(err, code) {
+		return nil
+	}
+	return err
+}

@@ -2,8 +2,11 @@ package core
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
+
+	"github.com/relbus/relbus/internal/policy"
 )
 
 // AMQP 0-9-1 has no credit: a consumer is pushed messages up to its prefetch.
@@ -157,6 +160,13 @@ func (s *source) openTap(ctx context.Context, queue string) (*tap, error) {
 	}
 	if s.session != nil {
 		return nil, errSessionLost // Its messages have gone back, and may be with a new owner.
+	}
+	if s.kindOf(queue) == tapPartition {
+		// A partition changes hands every second or two, and each time its prefetched messages go back.
+		l := s.bus.policies.of(ctx, queue, senderLease)
+		if key := l.FirstOf(policy.DeliveryLimit, policy.DelayedRetry); key != "" {
+			return nil, fmt.Errorf("%w: %w", errOrderAtRisk, l.Refusal(key, "would act on messages that no receiver was given"))
+		}
 	}
 	reader, err := s.bus.openReader(ctx, queue, s.wake)
 	if err != nil {

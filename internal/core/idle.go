@@ -1,10 +1,17 @@
 package core
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
+	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/policy"
+	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/naming"
 	"github.com/relbus/relbus/routing"
@@ -23,10 +30,7 @@ func touchInterval(idle time.Duration) time.Duration { return min(idle/4, time.M
 func idleLease(d mapping.Definition) routing.Queue {
 	idle := d.Settings.AutoDeleteOnIdle
 	life := (idle + touchInterval(idle)).Milliseconds()
-	owner := d.Queue()
-	if owner == "" {
-		owner = d.Name
-	}
+	owner := cmp.Or(d.Queue(), d.Name)
 	return routing.Queue{
 		Name: helper(naming.RoleIdle, string(d.Kind)+"-"+strconv.FormatInt(idle.Milliseconds(), 10), owner),
 		Arguments: routing.Table{
@@ -36,8 +40,8 @@ func idleLease(d mapping.Definition) routing.Queue {
 	}
 }
 
-// touch records the use of an entity, which may be nil, or deletes it if that comes too late.
-func (b *Bus) touch(ctx context.Context, e *entity) error {
+// touch records the use of an entity, which may be nil. If that comes too late, it deletes it, with mayDelete.
+func (b *Bus) touch(ctx context.Context, e *entity, mayDelete bool) error {
 	if e == nil || e.Settings.AutoDeleteOnIdle == 0 {
 		return nil
 	}
@@ -47,7 +51,12 @@ func (b *Bus) touch(ctx context.Context, e *entity) error {
 		return nil
 	}
 	exists, err := b.queueExists(ctx, lease)
-	if err == nil && !exists {
+	switch {
+	case isDenied(err):
+		return fmt.Errorf("it would be deleted as idle, since its use cannot be recorded: give the user a permission on %q: %w", lease, err)
+	case err == nil && !exists && !mayDelete:
+		return nil
+	case err == nil && !exists:
 		err = b.reap(ctx, e.Ref)
 	}
 	if err == nil || isDenied(err) {
@@ -88,7 +97,7 @@ func (b *Bus) sweep(ctx context.Context) {
 }
 
 func (b *Bus) reap(ctx context.Context, ref mapping.Ref) error {
-	return b.change(ctx, ref, func() error {
+	return b.change(ctx, ref, func(ctx context.Context) error {
 		e := b.catalog.stored(ref)
 		if e == nil || e.Settings.AutoDeleteOnIdle == 0 {
 			return nil
@@ -110,22 +119,97 @@ func (b *Bus) reap(ctx context.Context, ref mapping.Ref) error {
 	})
 }
 
-// isNeeded finds the uses that renew no lease: forwarding, pending schedules and foreign consumers.
+// isNeeded looks for any sign that an entity is not idle, although its lease is gone.
 func (b *Bus) isNeeded(ctx context.Context, e *entity) (bool, error) {
-	if b.forwarderTo(e.Ref) != nil {
+	idle, lease := e.Settings.AutoDeleteOnIdle, idleLease(e.Definition)
+	// If the lease was renewed less than its life ago, somebody has deleted it.
+	if b.forwarderTo(e.Ref) != nil || time.Since(e.UpdatedAt) < idle || time.Since(b.touched.find(lease.Name)) < idle {
 		return true, nil
 	}
+	if isCutShort, err := b.isLeaseCutShort(ctx, e); isCutShort || err != nil {
+		return true, err
+	}
+	// A message is on no queue for a moment as it moves on, so look twice.
+	if busy, err := b.isBusy(ctx, e); busy || err != nil {
+		return true, err
+	}
+	if err := b.pause(ctx, quiet); err != nil {
+		return true, err
+	}
+	return b.isBusy(ctx, e)
+}
+
+// isLeaseCutShort reports whether a policy expires the lease sooner than it would by itself.
+func (b *Bus) isLeaseCutShort(ctx context.Context, e *entity) (bool, error) {
+	like := idleLease(e.Definition)
+	like.Name = helper(naming.RoleIdle, string(roleTrial)+"-"+naming.Digest(like.Name), cmp.Or(e.Queue(), e.Name))
+	if err := b.declareQueue(ctx, like); err != nil {
+		return false, err
+	}
+	l := b.policies.of(ctx, like.Name, policyLease)
+	if idle := e.Settings.AutoDeleteOnIdle; l.Expires < idle+touchInterval(idle) {
+		b.log.Warn("AutoDeleteOnIdle has no effect", "entity", e.String(), "error", l.Refusal(policy.Expires, "hides how long the entity has been idle"))
+		return true, b.deleteQueue(ctx, like.Name)
+	}
+	return false, b.deleteQueue(ctx, like.Name)
+}
+
+// isBusy finds the uses that renew no lease: pending schedules and retries, foreign
+// consumers, and messages that arrived without a sender's saying so.
+func (b *Bus) isBusy(ctx context.Context, e *entity) (bool, error) {
 	if e.Kind != mapping.KindSubscription {
 		if waiting, err := b.ladderTo(naming.RoleSchedule, e.Name).waiting(ctx); waiting > 0 || err != nil {
 			return true, err
 		}
 	}
+	holders := []mapping.Definition{e.Definition}
 	if e.Kind == mapping.KindTopic {
-		return false, nil
+		var err error
+		// Without a listing, it is not deleted while it has subscriptions that are not stored.
+		if holders, err = b.subscriptionsOf(ctx, e.Name); err != nil && !errors.Is(err, broker.ErrNoManagement) {
+			return true, err
+		}
 	}
-	stats, err := b.stat(ctx, e.Queue())
-	if isMissing(err) {
-		return false, nil
+	for _, d := range holders {
+		if waiting, err := b.ladderTo(naming.RoleRetry, d.Queue()).waiting(ctx); waiting > 0 || err != nil {
+			return true, err
+		}
+		for _, queue := range append(partitions(d), d.Queue()) {
+			stats, err := b.stat(ctx, queue)
+			if isMissing(err) {
+				continue
+			} else if err != nil || stats.Consumers > 0 {
+				return true, err
+			}
+			// As on the service bus, a subscription that only fills up is idle.
+			if e.Kind != mapping.KindSubscription {
+				if arrived, err := b.hasArrivalWithin(ctx, queue, e.Settings.AutoDeleteOnIdle); arrived || err != nil {
+					return true, err
+				}
+			}
+		}
 	}
-	return stats.Consumers > 0, err
+	return false, nil
+}
+
+// hasArrivalWithin looks through a queue for a message that came lately, or that does not say when it came.
+func (b *Bus) hasArrivalWithin(ctx context.Context, queue string, d time.Duration) (bool, error) {
+	browser, err := b.Browse(ctx, queue, true)
+	if err != nil {
+		return false, err
+	}
+	defer browser.Close(ctx)
+	for seen := 0; seen < maxRestore; {
+		batch, err := browser.Next(ctx, batchSize)
+		if len(batch) == 0 {
+			return false, err
+		}
+		if slices.ContainsFunc(batch, func(m broker.Delivery) bool {
+			return time.Since(wire.Enqueued(m.Message)) < d || time.Since(wire.Due(m.Message)) < d
+		}) {
+			return true, nil
+		}
+		seen += len(batch)
+	}
+	return true, nil // The rest is too deep to see.
 }

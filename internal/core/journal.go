@@ -1,13 +1,13 @@
 package core
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"sync/atomic"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/queueargs"
-	"github.com/relbus/relbus/routing"
 )
 
 // formatVersion is the "v" of every journal record.
@@ -17,8 +17,7 @@ const formatVersion = 1
 // The first append creates it. Empty records mean nothing.
 type journal struct {
 	bus    *Bus
-	stream string
-	maxAge string
+	stream *stream
 	// apply takes each record in turn. Reset is called if the stream was deleted.
 	apply func(record []byte)
 	reset func()
@@ -26,8 +25,11 @@ type journal struct {
 	// Reads are numbered, so that one read serves all who asked before it began.
 	begun, completed atomic.Uint64
 
-	turn     turn
+	turn turn
+	// Each read begins at the last record that was applied. If another is in its
+	// place, the stream was deleted and made again, however long it has grown since.
 	position broker.Position
+	last     []byte
 	absent   bool
 }
 
@@ -37,7 +39,8 @@ func (j *journal) mark() uint64 { return j.begun.Load() }
 // sync applies every record that was confirmed before the call.
 func (j *journal) sync(ctx context.Context) error { return j.catchUp(ctx, j.mark()) }
 
-// catchUp applies every record that was confirmed before mark was taken.
+// catchUp applies every record that was confirmed before mark was taken. A user
+// who may not read the stream gets that error, unless the stream is known to be absent.
 func (j *journal) catchUp(ctx context.Context, mark uint64) error {
 	if j.completed.Load() > mark {
 		return nil
@@ -60,40 +63,66 @@ func (j *journal) catchUp(ctx context.Context, mark uint64) error {
 	})
 }
 
+type journalRecord struct {
+	offset int64
+	body   []byte
+}
+
 func (j *journal) read(ctx context.Context, conn broker.Conn) error {
 	if j.absent {
-		if exists, known := j.bus.probe(ctx, j.stream); known && !exists {
+		if exists, known := j.bus.probe(ctx, j.stream.name); known && !exists {
 			return nil
 		}
 	}
 	// Records are applied only after a whole read, so that a broken one applies none twice.
-	var records [][]byte
-	next, err := conn.ReadStream(ctx, j.stream, j.position, func(_ int64, record []byte) {
-		if len(record) > 0 {
-			records = append(records, record)
+	var records []journalRecord
+	_, err := conn.ReadStream(ctx, j.stream.name, j.position, func(offset int64, body []byte) {
+		if len(body) > 0 {
+			records = append(records, journalRecord{offset, body})
 		}
 	})
-	j.absent = isMissing(err)
-	switch {
-	case j.absent:
+	if isDenied(err) {
+		err = j.explainDenial(ctx, conn, err)
+	}
+	if j.absent = isMissing(err); j.absent {
 		j.rewind()
 		return nil
-	case err != nil:
+	} else if err != nil {
 		return err
-	case next < j.position.Offset: // It is a new stream under the old name, read from its start.
-		j.rewind()
+	}
+	if j.last != nil {
+		if len(records) == 0 || records[0].offset != j.position.Offset || !bytes.Equal(records[0].body, j.last) {
+			j.rewind()
+			return j.read(ctx, conn)
+		}
+		records = records[1:]
 	}
 	for _, record := range records {
-		j.apply(record)
+		j.apply(record.body)
+		j.position.Offset, j.last = record.offset, record.body
 	}
-	j.position.Offset = next
 	return nil
+}
+
+// explainDenial returns a CodeNotFound if the stream does not exist. The broker
+// checks the right first, so the refusal does not tell. From RabbitMQ 4.2.6 on, it may refuse to say at all.
+func (j *journal) explainDenial(ctx context.Context, conn broker.Conn, denied error) error {
+	_, err := conn.StatQueue(ctx, j.stream.name)
+	if isDenied(err) {
+		if exists, known := j.bus.probe(ctx, j.stream.name); known && !exists {
+			err = &broker.Error{Code: broker.CodeNotFound, Text: "no stream"}
+		}
+	}
+	if err != nil && !isDenied(err) {
+		return err
+	}
+	return fmt.Errorf("%s cannot be read: give the user read permission on %q: %w", j.stream.holds, j.stream.name, denied)
 }
 
 // rewind forgets all that was read. The caller holds the turn.
 func (j *journal) rewind() {
-	if j.position.Offset > 0 {
-		j.position.Offset = 0
+	if j.last != nil {
+		j.position.Offset, j.last = 0, nil
 		j.reset()
 	}
 }
@@ -105,28 +134,7 @@ func (j *journal) append(ctx context.Context, records ...any) error {
 		if err != nil {
 			return err
 		}
-		messages[i] = broker.Message{Key: j.stream, Optional: &broker.Details{ContentType: "application/json"}, Body: body}
+		messages[i] = broker.Message{Key: j.stream.name, Optional: &broker.Details{ContentType: "application/json"}, Body: body}
 	}
-	unrouted, err := j.bus.publish(ctx, "", messages, true)
-	if err != nil || len(unrouted) == 0 {
-		return err
-	}
-	// What was read before came from a stream that has since been deleted.
-	if err := j.turn.take(ctx); err != nil {
-		return err
-	}
-	j.rewind()
-	j.turn.release()
-	if err := j.create(ctx); err != nil {
-		return err
-	}
-	return j.bus.deliver(ctx, unrouted...)
-}
-
-// create declares the stream with a first record: a reader cannot tell an empty stream from a slow one.
-func (j *journal) create(ctx context.Context) error {
-	if err := j.bus.declareQueue(ctx, routing.Queue{Name: j.stream, Arguments: queueargs.Stream(j.maxAge)}); err != nil {
-		return err
-	}
-	return j.bus.deliver(ctx, broker.Message{Key: j.stream})
+	return j.stream.publish(ctx, messages)
 }

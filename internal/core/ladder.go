@@ -3,44 +3,19 @@ package core
 import (
 	"context"
 	"fmt"
-	"math/bits"
-	"strconv"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/queueargs"
+	"github.com/relbus/relbus/internal/policy"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/naming"
-	"github.com/relbus/relbus/routing"
 )
 
-// A ladder delays messages with no plugin and no live client. A TTL expires only
-// at a queue's head, so each queue has one TTL: rung n holds messages for 2^n
-// ms, and a message waits on the rungs that are the bits of its delay. Each rung
-// is a headers exchange and a queue, and both pass messages on to the rung below.
-
-const (
-	bottomRung = 5
-	topRung    = 34
-	// preparedRetryRung covers the retry delays up to 70 minutes.
-	preparedRetryRung = 21
-	// MaxDelay is a little less than what all rungs add up to.
-	MaxDelay = 397 * 24 * time.Hour
-
-	exitDetail = "out"
-	sinkDetail = "sink"
-)
-
+// ladder delays messages on their way to one exchange or queue.
 type ladder struct {
-	bus *Bus
-	// role says whether owner is an exchange (schedule) or a queue (retry).
-	role  naming.Role
-	owner string
-
-	turn turn
-	// height is the highest rung that is known to stand.
-	height     int
-	generation uint64
+	rungs
+	bus     *Bus
+	builder *ladderBuilder
 }
 
 type delayed struct {
@@ -50,153 +25,128 @@ type delayed struct {
 
 func (b *Bus) ladderTo(role naming.Role, owner string) *ladder {
 	return b.ladders.get(helper(role, exitDetail, owner), func() *ladder {
-		return &ladder{bus: b, role: role, owner: owner, turn: newTurn()}
+		r := rungs{role: role, owner: owner, queueType: b.queueType()}
+		return &ladder{rungs: r, bus: b, builder: &ladderBuilder{rungs: r, bus: b, turn: newTurn()}}
 	})
-}
-
-// name is that of both a rung's exchange and its queue. Below the bottom is the exit.
-func (l *ladder) name(rung int) string {
-	if rung < bottomRung {
-		return helper(l.role, exitDetail, l.owner)
-	}
-	return helper(l.role, strconv.Itoa(rung), l.owner)
-}
-
-// rungsFor splits a delay, rounded up. The margin covers a broker that rounds each rung's time down.
-func rungsFor(delay time.Duration) []int {
-	const step, margin = 1 << bottomRung, topRung - bottomRung + 2
-	var rungs []int
-	for ms := uint64(max(delay.Milliseconds(), 0)+margin+step-1) &^ (step - 1); ms != 0; ms &= ms - 1 {
-		rungs = append(rungs, bits.TrailingZeros64(ms))
-	}
-	return rungs
 }
 
 // climb returns once the broker has confirmed the messages, each on the ladder until it is due.
 func (l *ladder) climb(ctx context.Context, messages []delayed) error {
-	top := bottomRung
+	var longest time.Duration
 	for _, m := range messages {
-		delay := time.Until(m.due)
-		if delay > MaxDelay {
+		if longest = max(longest, time.Until(m.due)); longest > MaxDelay {
 			return fmt.Errorf("%v is over the limit of 397 days ahead: choose an earlier time", m.due.Format(time.RFC3339))
 		}
-		rungs := rungsFor(delay)
-		top = max(top, rungs[len(rungs)-1])
 	}
 	for isRepeat := false; ; isRepeat = true {
-		if err := l.build(ctx, top); err != nil {
-			return err
-		}
-		marked := make([]broker.Message, len(messages))
-		for i, m := range messages {
-			d := wire.Reopen(&m.draft.Message)
-			d.Delay(rungsFor(time.Until(m.due)))
-			marked[i] = d.ForExchange()
-		}
-		_, err := l.bus.publish(ctx, l.name(top), marked, false)
+		err := l.climbOnce(ctx, messages, longest)
 		if !isMissing(err) || isRepeat {
 			return err
 		}
-		if err := l.turn.take(ctx); err != nil {
-			return err
-		}
-		l.height = 0 // Somebody has deleted it.
-		l.turn.release()
+		l.builder.distrust()
 	}
 }
 
-// build declares the rungs up to top, from the bottom, so that no rung leads nowhere.
-func (l *ladder) build(ctx context.Context, top int) error {
-	if err := l.turn.take(ctx); err != nil {
+func (l *ladder) climbOnce(ctx context.Context, messages []delayed, longest time.Duration) error {
+	b, top := l.bus, topRungFor(longest)
+	target, err := l.builder.verify(ctx, top)
+	if err != nil {
 		return err
 	}
-	defer l.turn.release()
-	if generation := l.bus.local.generation.Load(); generation != l.generation {
-		l.height, l.generation = 0, generation
+	bounded, err := l.obeyPolicies(ctx, target, top, longest)
+	if err != nil {
+		return err
 	}
-	if l.height >= top {
-		return nil
-	}
-	err := l.declare(ctx, max(l.height+1, bottomRung), top)
-	if isDenied(err) {
-		if exists, _ := l.bus.exchangeExists(ctx, l.name(top)); exists {
-			err = nil
-		} else {
-			err = fmt.Errorf("delays need helper queues: grant configure on relbus.*, or have Ensure declare the helpers: %w", err)
+	publish := func() error {
+		unrouted, err := b.publish(ctx, l.name(top), markRungs(messages), true)
+		if err == nil && len(unrouted) > 0 {
+			return notFound(fmt.Sprintf("queue %q", l.name(top)), "it is deleted as soon as it is declared")
 		}
+		return b.policies.blame(ctx, l.name(top), err)
 	}
-	if err == nil {
-		l.height = top
+	if !bounded.IsBounded() {
+		return publish()
 	}
-	return err
+	// All that is on the ladder may come to lie on one rung, or in the target.
+	return b.storage.inTurn(ctx, l.name(0), func() error {
+		waiting, err := l.waiting(ctx)
+		if err == nil && target != "" {
+			var ready int
+			ready, err = b.ready(ctx, target)
+			waiting += ready
+		}
+		if err == nil {
+			err = checkRoom(bounded, waiting, markRungs(messages), "leaves no room for the message when it is due")
+		}
+		if err != nil {
+			return err
+		}
+		return publish()
+	})
 }
 
-func (l *ladder) declare(ctx context.Context, from, to int) error {
+func markRungs(messages []delayed) []broker.Message {
+	marked := make([]broker.Message, len(messages))
+	for i, m := range messages {
+		d := wire.Reopen(&m.draft.Message)
+		d.Delay(rungsFor(time.Until(m.due)))
+		marked[i] = d.ForExchange()
+	}
+	return marked
+}
+
+// obeyPolicies refuses a delay that a policy would cut short, and keeps the
+// queues on its way from expiring. It returns the tightest of their length limits.
+func (l *ladder) obeyPolicies(ctx context.Context, target string, top int, delay time.Duration) (bounded limits, err error) {
 	b := l.bus
-	if from == bottomRung {
-		if err := l.declareExit(ctx); err != nil {
-			return err
+	bounded = unknownLimits
+	queues := l.queueNames(top)
+	if target != "" {
+		queues = append(queues, target)
+	}
+	all := make([]limits, len(queues))
+	for i, queue := range queues {
+		q := b.policies.of(ctx, queue, policyLease)
+		switch rung := top - i; {
+		case !q.outlasts(delay):
+			return bounded, q.Refusal(policy.Expires, fmt.Sprintf("would delete it within a delay of %v", delay.Round(time.Millisecond)))
+		case rung >= bottomRung && q.MessageTTL < rungDelay(rung):
+			return bounded, q.Refusal(policy.MessageTTL, fmt.Sprintf("would end a delay of %v early", delay.Round(time.Millisecond)))
+		case q.IsBounded() && !q.DropsHead && !isQuorum(l.queue(top)):
+			return bounded, q.Refusal(q.FirstOf(policy.MaxLength, policy.MaxBytes), "would lose a delayed message that finds it full, since classic queues move messages without confirms")
+		case q.MaxLength < bounded.MaxLength, q.MaxBytes < bounded.MaxBytes:
+			bounded = q
+		}
+		all[i] = q
+	}
+	for i, queue := range queues {
+		if queue == target && !all[i].known {
+			continue // Taking from an entity's own queue disturbs its receivers, so it takes a reason.
+		}
+		if err := b.renewals.keepFor(ctx, queue, all[i], delay); err != nil {
+			return bounded, err
 		}
 	}
-	var queues []routing.Queue
-	for rung := from; rung <= to; rung++ {
-		arguments := queueargs.DeadLettering(b.queueType(), l.name(rung-1))
-		arguments["x-message-ttl"] = int64(1) << rung
-		queues = append(queues, routing.Queue{Name: l.name(rung), Arguments: arguments})
-	}
-	if err := inParallel(ctx, queues, b.declareQueue); err != nil {
-		return err
-	}
-	for rung := from; rung <= to; rung++ {
-		name := l.name(rung)
-		passOn := routing.Table{"alternate-exchange": l.name(rung - 1)}
-		if err := b.declareExchange(ctx, routing.Exchange{Name: name, Type: routing.Headers, Arguments: passOn}); err != nil {
-			return err
-		}
-		if err := b.bind(ctx, routing.Binding{Source: name, Destination: name, Arguments: wire.DelayArguments(rung)}); err != nil {
-			return err
-		}
-	}
-	return nil
+	return bounded, nil
 }
 
-func (l *ladder) declareExit(ctx context.Context) error {
-	b, exit, toExchange := l.bus, l.name(0), l.role == naming.RoleSchedule
-	exists := b.queueExists
-	if toExchange {
-		exists = b.exchangeExists
-	}
-	if ok, err := exists(ctx, l.owner); err != nil {
-		return err
-	} else if !ok {
-		return notFound(fmt.Sprintf("%q", l.owner), createHint)
-	}
-	if err := b.declareExchange(ctx, routing.Exchange{Name: exit, Type: routing.Fanout}); err != nil {
-		return err
-	}
-	if err := b.bind(ctx, routing.Binding{Source: exit, Destination: l.owner, ToExchange: toExchange}); err != nil || !toExchange {
-		return err
-	}
-	// A quorum queue holds on to an expired message until some queue takes it. The
-	// sink takes and drops everything, so that one with no subscription blocks no other.
-	sink := routing.Queue{Name: helper(l.role, sinkDetail, l.owner), Arguments: queueargs.Keeping(b.queueType())}
-	sink.Arguments["x-max-length"] = int64(0)
-	if err := b.declareQueue(ctx, sink); err != nil {
-		return err
-	}
-	return b.bind(ctx, routing.Binding{Source: exit, Destination: sink.Name})
-}
-
-// waiting counts the messages on the ladder.
+// waiting counts the messages on the ladder. It looks from the top down, so that it cannot miss one that moves meanwhile.
 func (l *ladder) waiting(ctx context.Context) (total int, err error) {
-	for rung := bottomRung; rung <= topRung; rung++ {
-		stats, err := l.bus.stat(ctx, l.name(rung))
-		if isMissing(err) {
+	height := bottomRung - 1
+	for ; height < topRung; height++ {
+		// Go by the exchanges, since a policy may have expired the queue of any rung.
+		if exists, err := l.bus.exchangeExists(ctx, l.name(height+1)); err != nil {
+			return 0, err
+		} else if !exists {
 			break
-		} else if err != nil {
+		}
+	}
+	for _, queue := range l.names(height) {
+		ready, err := l.bus.ready(ctx, queue)
+		if err != nil {
 			return 0, err
 		}
-		total += stats.Ready
+		total += ready
 	}
 	return total, nil
 }
@@ -207,14 +157,12 @@ func (l *ladder) demolish(ctx context.Context) error {
 	if exists, err := b.exchangeExists(ctx, l.name(0)); !exists {
 		return err
 	}
-	queues := []string{helper(l.role, sinkDetail, l.owner)}
-	for rung := topRung; rung >= bottomRung; rung-- {
-		if err := b.deleteExchange(ctx, l.name(rung)); err != nil {
+	for _, exchange := range append([]string{l.witness().Source}, l.names(topRung)...) {
+		if err := b.deleteExchange(ctx, exchange); err != nil {
 			return err
 		}
-		queues = append(queues, l.name(rung))
 	}
-	if err := inParallel(ctx, queues, b.deleteQueue); err != nil {
+	if err := inParallel(ctx, l.queueNames(topRung), b.deleteQueue); err != nil {
 		return err
 	}
 	return b.deleteExchange(ctx, l.name(0))

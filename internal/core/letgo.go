@@ -51,7 +51,7 @@ func (s *source) emptyTap(ctx context.Context, t *tap) error {
 	t.out += len(leaving)
 	t.paused = true
 	// A quorum queue may itself have returned the deliveries that the cancel overtook, so look in any case.
-	c := &cursor{bus: s.bus, queue: t.queue, reader: t.reader, wake: s.wake, inReturns: true}
+	c := &cursor{bus: s.bus, queue: t.queue, reader: t.reader, wake: s.wake, inReturns: true, isPrefetch: true}
 	s.mu.Unlock()
 
 	leaving = s.storeChanges(ctx, t, leaving)
@@ -61,7 +61,7 @@ func (s *source) emptyTap(ctx context.Context, t *tap) error {
 	err := c.giveBack(ctx)
 
 	s.mu.Lock()
-	if c.lastFresh != 0 {
+	if c.lastFresh != (messageLife{}) {
 		s.returned[c.lastFresh] = 0
 	}
 	for _, h := range leaving {

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -137,7 +138,7 @@ func (l *line) close() {
 func (l *line) do(ctx context.Context, op func(broker.Conn) error) error {
 	return l.bus.retry(ctx, func() error {
 		conn, err := l.get(ctx)
-		if err != nil {
+		if err = cmp.Or(checkLock(ctx), err); err != nil {
 			return err
 		}
 		return op(conn)

@@ -2,6 +2,8 @@ package core
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -48,7 +50,7 @@ func (b *Bus) tryLock(ctx context.Context, name string, quietly bool) (*lock, er
 	}
 	// After any other error the queue may have been declared all the same.
 	taken = broker.Is(err, broker.CodeLocked)
-	if taken || isDenied(err) {
+	if taken || isDenied(err) || errors.Is(err, broker.ErrQueueLimit) {
 		l.conn = nil
 	}
 	l.release(ctx)
@@ -79,11 +81,11 @@ func (l *lock) declare(ctx context.Context, conn broker.Conn) error {
 }
 
 // lock waits for a lock. A user who may not declare queues goes without, which
-// costs tidiness but no message.
+// costs tidiness but no message. So does anyone at the broker's queue limit, who could otherwise not even delete.
 func (b *Bus) lock(ctx context.Context, name string) (*lock, error) {
 	for delay, again := 2*time.Millisecond, false; ; delay, again = min(2*delay, 100*time.Millisecond), true {
 		l, err := b.tryLock(ctx, name, again)
-		if isDenied(err) && b.control.current() != nil {
+		if isDenied(err) && b.control.current() != nil || errors.Is(err, broker.ErrQueueLimit) {
 			return &lock{}, nil
 		}
 		if l != nil || err != nil {
@@ -95,28 +97,79 @@ func (b *Bus) lock(ctx context.Context, name string) (*lock, error) {
 	}
 }
 
+// underLock runs work while it holds a lock, and stops it if that is lost.
+func (b *Bus) underLock(ctx context.Context, name string, work func(context.Context) error) error {
+	l, err := b.lock(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer l.release(ctx)
+	return l.whileHeld(ctx, work)
+}
+
+// lockRenewal is how often a lock that guards work is looked at. That keeps a
+// policy from expiring its queue, and shows if somebody has deleted it.
+const lockRenewal = 500 * time.Millisecond
+
+var errLockGone = fmt.Errorf("%w: the lock that kept other clients out was lost, so the work has stopped", broker.ErrClosed)
+
+// heldLock is in the context of work that a lock guards.
+type heldLock struct {
+	*lock
+	stop context.CancelCauseFunc
+}
+
+type heldLockKey struct{}
+
 // whileHeld runs work that must not go on, on a new connection, once the lock is lost with the old one.
 func (l *lock) whileHeld(ctx context.Context, work func(context.Context) error) error {
 	if l.conn == nil {
 		return work(ctx)
 	}
 	if isGone(l.conn) {
-		return broker.ErrClosed
+		return errLockGone
 	}
-	held, cancel := context.WithCancel(ctx)
-	defer cancel()
+	held, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	held = context.WithValue(held, heldLockKey{}, heldLock{l, stop})
 	l.bus.spawn(func() {
-		select {
-		case <-l.conn.Done():
-			cancel()
-		case <-held.Done():
+		for held.Err() == nil {
+			select {
+			case <-l.conn.Done():
+				stop(errLockGone)
+			case <-time.After(lockRenewal):
+				_ = confirmLock(held) // It stops the work itself.
+			case <-held.Done():
+			}
 		}
 	})
 	err := work(held)
-	if err != nil && ctx.Err() == nil && isGone(l.conn) {
-		return broker.ErrClosed
+	if err != nil && ctx.Err() == nil && (held.Err() != nil || isGone(l.conn)) {
+		return errLockGone
 	}
 	return err
+}
+
+// checkLock ends the context of guarded work at once if its lock's connection is gone, so that no step slips through on a new one.
+func checkLock(ctx context.Context) error {
+	if l, isGuarded := ctx.Value(heldLockKey{}).(heldLock); isGuarded && isGone(l.conn) {
+		l.stop(errLockGone)
+		return context.Canceled
+	}
+	return nil
+}
+
+// confirmLock is checkLock with a round trip, since the broker can drop a connection before the client hears of it.
+func confirmLock(ctx context.Context) error {
+	l, isGuarded := ctx.Value(heldLockKey{}).(heldLock)
+	if !isGuarded {
+		return nil
+	}
+	_, err := l.conn.StatQueue(ctx, l.name)
+	if err != nil && ctx.Err() == nil {
+		l.stop(errLockGone)
+	}
+	return ctx.Err()
 }
 
 // release frees the lock, in the background if ctx has ended.

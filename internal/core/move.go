@@ -2,14 +2,13 @@ package core
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/queueargs"
+	"github.com/relbus/relbus/internal/policy"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/naming"
-	"github.com/relbus/relbus/routing"
 )
 
 // Each move here takes messages that are out, and acks them once their copies
@@ -71,35 +70,10 @@ func (s *source) deadLetter(ctx context.Context, dying ...doomed) error {
 		drafts[i], all[i] = s.draft(d.held), d.held
 		drafts[i].Kill(wire.Death{Reason: d.reason, Description: d.description, Source: s.queue, At: time.Now()})
 	}
-	if err := s.bus.bury(ctx, s.queue, drafts); err != nil {
+	if err := s.bus.deadLetters.publish(ctx, s.ref, drafts); err != nil {
 		return err
 	}
 	s.discard(ctx, all...)
-	return nil
-}
-
-// bury publishes dead letters. A reject would do it in one step, but carries no
-// reason, and drops the message if the queue has no dead-letter exchange.
-func (b *Bus) bury(ctx context.Context, queue string, drafts []*wire.Draft) error {
-	messages := make([]broker.Message, len(drafts))
-	for i, d := range drafts {
-		messages[i] = d.ForExchange()
-	}
-	unrouted, err := b.publish(ctx, naming.DeadLetterExchange(queue), messages, true)
-	if isMissing(err) {
-		unrouted, err = messages, nil
-	}
-	// Somebody else's exchange may be missing, or bound with a key that we do not know.
-	direct := make([]broker.Message, len(unrouted))
-	for i := range unrouted {
-		direct[i] = wire.Reopen(&unrouted[i]).ForQueue(naming.DeadLetterQueue(queue))
-	}
-	if err == nil {
-		err = b.deliver(ctx, direct...)
-	}
-	if err != nil {
-		return fmt.Errorf("dead-lettering: %w", err)
-	}
 	return nil
 }
 
@@ -125,13 +99,8 @@ func deferredQueue(queue string) string { return helper(naming.RoleDeferred, "",
 func (s *source) setAside(ctx context.Context, h *held) error {
 	d := s.draft(h)
 	d.Expiration = "" // As on the service bus, it expires only when it is asked for.
-	m := d.ForQueue(deferredQueue(s.queue))
-	unrouted, err := s.bus.publish(ctx, "", []broker.Message{m}, true)
-	if err == nil && len(unrouted) > 0 {
-		if err = s.bus.declareQueue(ctx, routing.Queue{Name: m.Key, Arguments: queueargs.Keeping(s.bus.queueType())}); err == nil {
-			err = s.bus.deliver(ctx, m)
-		}
-	}
+	queue := s.bus.keepingQueue(deferredQueue(s.queue))
+	err := s.bus.storage.put(ctx, queue, "the deferred message", d.ForQueue(queue.Name))
 	if err == nil {
 		s.discard(ctx, h)
 	}
@@ -140,9 +109,16 @@ func (s *source) setAside(ctx context.Context, h *held) error {
 
 // retryLater has a message come back to this queue alone after a delay.
 func (s *source) retryLater(ctx context.Context, h *held, delay time.Duration) error {
-	err := s.bus.ladderTo(naming.RoleRetry, s.queue).climb(ctx, []delayed{{s.draft(h), time.Now().Add(delay)}})
+	d, due := s.draft(h), time.Now().Add(delay)
+	d.Postpone(due)
+	err := s.bus.ladderTo(naming.RoleRetry, s.queue).climb(ctx, []delayed{{d, due}})
 	if err == nil {
 		s.discard(ctx, h)
 	}
 	return err
+}
+
+// cannotDelay reports whether the broker will not keep a delayed message, however often it is asked.
+func cannotDelay(err error) bool {
+	return isDenied(err) || errors.Is(err, policy.ErrRefused) || errors.Is(err, broker.ErrQueueLimit)
 }

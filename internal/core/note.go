@@ -41,8 +41,11 @@ func (s *source) declareNote(ctx context.Context, h *held) (stats broker.QueueSt
 	conn, err := s.bus.control.get(ctx)
 	if err == nil {
 		stats, err = conn.DeclareQueue(ctx, routing.Queue{Name: s.noteQueue(h), Arguments: routing.Table{
-			"x-queue-type": "classic", "x-max-length": int64(1), "x-expires": noteLife.Milliseconds(),
+			"x-queue-type": "classic", "x-max-length": int64(1), "x-overflow": "drop-head", "x-expires": noteLife.Milliseconds(),
 		}})
+	}
+	if broker.Is(err, broker.CodePrecondition) { // The first release did not state the overflow.
+		stats, err = conn.StatQueue(ctx, s.noteQueue(h))
 	}
 	h.noted = err == nil
 	return stats, err
@@ -71,6 +74,9 @@ func (s *source) readNote(ctx context.Context, h *held) {
 	defer c.close(ctx)
 	if notes, _ := c.take(ctx, 1); len(notes) == 1 {
 		c.keepAll(ctx, notes)
+		if wire.EarlierDeaths(notes[0].Message) != wire.EarlierDeaths(h.msg) {
+			return // It was left behind before the message died and was redriven.
+		}
 		h.accused = h.tap.kind == tapShared
 		noted := *h.msg
 		noted.Headers, noted.Sequence = notes[0].Headers, notes[0].Sequence

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/relbus/relbus/filter"
 	"github.com/relbus/relbus/internal/broker"
@@ -65,7 +66,7 @@ func (r *Receiver) Peek(ctx context.Context, n int, from *int64) ([]Received, er
 }
 
 func (p *peek) run(ctx context.Context) (err error) {
-	if p.entity, err = p.freshEntity(ctx); err != nil {
+	if p.entity, err = p.freshEntity(ctx, false); err != nil {
 		return err
 	}
 	if p.session != nil {
@@ -77,12 +78,19 @@ func (p *peek) run(ctx context.Context) (err error) {
 	if err := p.bus.finish(ctx, p.stopSharedConsumers); err != nil {
 		return err
 	}
+	holdsAll, err := p.holdSessionIfLimited(ctx)
+	if err != nil {
+		return err
+	}
 	for _, h := range p.snapshot() {
 		if err := p.consider(ctx, h.msg, h.attempts, h.tap.kind == tapDeferred); err != nil {
 			return err
 		}
 	}
 	for _, queue := range p.queues(p.entity) {
+		if holdsAll {
+			break
+		}
 		if err := p.look(ctx, queue, false); err != nil {
 			return err
 		}
@@ -94,6 +102,37 @@ func (p *peek) run(ctx context.Context) (err error) {
 		return err
 	}
 	return p.look(ctx, deferredQueue(p.queue), true)
+}
+
+// holdSessionIfLimited takes all of a session's messages if its queue has a
+// delivery limit. Giving some back again and again would have them replaced by copies, behind the others.
+func (s *source) holdSessionIfLimited(ctx context.Context) (holdsAll bool, err error) {
+	if s.session == nil || !s.session.isLimited {
+		return false, nil
+	}
+	return true, s.bus.finish(ctx, func(ctx context.Context) error {
+		if err := s.io.take(ctx); err != nil {
+			return err
+		}
+		defer s.io.release()
+		t, err := s.openTap(ctx, s.session.queue)
+		if err == nil {
+			err = s.stopConsumer(ctx, t)
+		}
+		if err != nil {
+			return err
+		}
+		s.mu.Lock()
+		t.paused = true
+		s.mu.Unlock()
+		all, err := (&cursor{bus: s.bus, queue: t.queue, reader: t.reader, wake: s.wake}).takeAll(ctx)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.add(t, all)
+		t.paused = false
+		signal(s.wake)
+		return err
+	})
 }
 
 func (s *source) stopSharedConsumers(ctx context.Context) error {
@@ -166,6 +205,9 @@ func (p *peek) look(ctx context.Context, queue string, deferred bool) error {
 // consider adds m to what is found, if a receiver would get it.
 func (p *peek) consider(ctx context.Context, m *broker.Message, attempts uint32, deferred bool) error {
 	if len(p.found) == p.n || !p.isOwn(m) || p.skip(wire.Sequence(m)) {
+		return nil
+	}
+	if p.isDeadLetters && p.bus.isStray(ctx, m, p.began) || !p.isDeadLetters && time.Until(wire.Due(m)) > 0 {
 		return nil
 	}
 	if !p.isDeadLetters && needsAdmission(p.entity, m) {

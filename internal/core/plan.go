@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/relbus/relbus/filter"
+	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/naming"
 	"github.com/relbus/relbus/routing"
@@ -18,6 +20,10 @@ type plan struct {
 	add, remove routing.Layout
 	records     []record
 	leases      []routing.Queue
+	// halfMade are the queues that exist, but whose creation may have been cut short.
+	halfMade []routing.Queue
+	// exits lead from the ladders of entities that are being restored. Delayed messages wait for them.
+	exits []routing.Binding
 	// awaitReceivers says that receivers elsewhere must know the records before the bindings change.
 	awaitReceivers bool
 	// backlogs are the entities whose waiting messages are to be forwarded.
@@ -66,7 +72,73 @@ func (b *Bus) plan(ctx context.Context, definitions []mapping.Definition) (*plan
 	b.adoptSubscriptions(p, s, definitions)
 	p.add, _ = mapping.Diff(routing.Layout{}, p.add) // Without repeats.
 	p.remove, _ = mapping.Diff(routing.Layout{}, p.remove)
-	return p, nil
+	p.halfMade, p.exits = b.halfMadeQueues(s, definitions, p.add), lostExits(s, p.add)
+	return p, b.checkPatterns(ctx, p.add.Bindings)
+}
+
+// halfMadeQueues finds those that this client has not finished, and those that nobody has bound yet.
+func (b *Bus) halfMadeQueues(s *survey, definitions []mapping.Definition, add routing.Layout) (queues []routing.Queue) {
+	exists, unbound := map[string]bool{}, map[string]bool{}
+	for _, queue := range s.layout.Queues {
+		exists[queue.Name] = true
+	}
+	for _, binding := range add.Bindings {
+		unbound[binding.Destination] = s.complete
+	}
+	for _, binding := range s.layout.Bindings {
+		if !binding.ToExchange {
+			delete(unbound, binding.Destination)
+		}
+	}
+	for _, d := range definitions {
+		own, _ := d.Layout()
+		for _, queue := range own.Queues {
+			if exists[queue.Name] && (unbound[queue.Name] || b.newQueues.isUnfinished(queue.Name)) {
+				queues = append(queues, queue)
+			}
+		}
+	}
+	return queues
+}
+
+// lostExits lists the bindings that ladders had to the objects that are to be made again. Without a listing, the ladders may not exist.
+func lostExits(s *survey, add routing.Layout) (exits []routing.Binding) {
+	exists := map[string]bool{}
+	for _, exchange := range s.layout.Exchanges {
+		exists[exchange.Name] = true
+	}
+	include := func(role naming.Role, owner string) {
+		exit := rungs{role: role, owner: owner}.exit()
+		if exists[exit.Source] || !s.complete && len(s.layout.Queues) > 0 {
+			exits = append(exits, exit)
+		}
+	}
+	for _, queue := range add.Queues {
+		include(naming.RoleRetry, queue.Name)
+	}
+	for _, exchange := range add.Exchanges {
+		include(naming.RoleSchedule, exchange.Name)
+	}
+	return exits
+}
+
+// checkPatterns refuses, before anything is changed, a pattern that the broker would.
+func (b *Bus) checkPatterns(ctx context.Context, bindings []routing.Binding) error {
+	const maxHashes = 2
+	for _, binding := range bindings {
+		h, _ := naming.ParseHelper(binding.Source)
+		words := strings.Split(binding.Key, ".")
+		if h.Role != naming.RolePatterns || len(slices.DeleteFunc(words, func(word string) bool { return word != "#" })) <= maxHashes {
+			continue
+		}
+		conn, err := b.control.get(ctx)
+		if err != nil || !conn.Version().AtLeast(broker.Version{4, 3, 5}) {
+			return err
+		}
+		return invalid(fmt.Errorf("RabbitMQ %v takes at most %d # in a pattern, and %q has more: use several rules, or a SQL rule with LIKE",
+			conn.Version(), maxHashes, binding.Key))
+	}
+	return nil
 }
 
 // withQueueType returns a copy in which the connection's queue type stands in for each one that is unset.

@@ -41,6 +41,9 @@ func (b *Bus) WillNotHeal(ref mapping.Ref, bySession bool, err error) bool {
 	if e == nil {
 		return bySession
 	}
+	if errors.Is(err, errOrderAtRisk) {
+		return true
+	}
 	return e.unreadable != nil || e.Settings.RequiresSession != bySession || e.Settings.ForwardTo != ""
 }
 

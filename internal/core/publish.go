@@ -69,7 +69,7 @@ func (b *Bus) probe(ctx context.Context, queue string) (exists, known bool) {
 		return false, false
 	}
 	errs := conn.Publish(ctx, "", []broker.Message{{Key: queue}}, true)
-	if errs == nil {
+	if errs == nil || errors.Is(errs[0], broker.ErrNacked) { // A policy can make a queue of length 0 refuse.
 		return true, true
 	}
 	if isDenied(errs[0]) {

@@ -121,7 +121,7 @@ func (r *Receiver) gather(ctx context.Context, n int, gather time.Duration) (got
 		if err := r.check(ctx); err != nil {
 			return got, err
 		}
-		e, err := s.freshEntity(ctx)
+		e, err := s.freshEntity(ctx, true)
 		if err != nil {
 			return got, err
 		}

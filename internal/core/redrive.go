@@ -76,7 +76,7 @@ func (b *Bus) Restore(ctx context.Context, ref mapping.Ref, dead []broker.Messag
 		d.Expiration = ""
 		messages[i] = d.ForQueue(DeadQueue(ref))
 	}
-	return b.explain(ref, b.deliver(ctx, messages...))
+	return b.explain(ref, b.deadLetters.deliver(ctx, messages))
 }
 
 // Purge removes the ready messages of a queue, and says how many they were.

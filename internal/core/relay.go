@@ -115,7 +115,7 @@ func (b *Bus) forwardWaiting(ctx context.Context, d mapping.Definition) error {
 		if err := b.sendOn(ctx, d.Settings.ForwardTo, messages); err != nil {
 			return err
 		}
-		if err := b.bury(ctx, d.Queue(), dead); err != nil {
+		if err := b.deadLetters.publish(ctx, d.Ref, dead); err != nil {
 			return err
 		}
 		for i := range batch {

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/policy"
 	"github.com/relbus/relbus/internal/wire"
 )
 
@@ -26,7 +28,13 @@ type doomed struct {
 // screen returns those of the picked messages that the user is to get, and disposes of the others.
 func (s *source) screen(ctx context.Context, e *entity, picked []*held) (passed []*held, err error) {
 	if s.isDeadLetters {
-		return picked, nil
+		return slices.DeleteFunc(picked, func(h *held) bool {
+			isStray := s.bus.isStray(ctx, h.msg, h.marks)
+			if isStray {
+				s.discard(ctx, h)
+			}
+			return isStray
+		}), nil
 	}
 	var dying []doomed
 	passed = picked[:0]
@@ -55,6 +63,12 @@ func (s *source) screen(ctx context.Context, e *entity, picked []*held) (passed 
 
 // judge lets a message pass, dooms it, or disposes of it. After an error it is still the caller's.
 func (s *source) judge(ctx context.Context, e *entity, h *held) (pass bool, death doomed, err error) {
+	if len(h.msg.Headers) > 0 {
+		if early := time.Until(wire.Due(h.msg)); early > 0 && h.tap.kind != tapDeferred {
+			s.delayAgain(ctx, h, early)
+			return false, doomed{}, nil
+		}
+	}
 	if !h.admitted && needsAdmission(e, h.msg) {
 		copies, ruleFailure, err := s.bus.admit(ctx, s.ref, h.msg, h.marks)
 		switch {
@@ -95,6 +109,19 @@ func (s *source) judge(ctx context.Context, e *entity, h *held) (pass bool, deat
 	return true, doomed{}, nil
 }
 
+// delayAgain is for a message that has left its ladder early, as it does if a
+// policy shortens the rungs or one of them is missing. If no ladder will take it, it waits here.
+func (s *source) delayAgain(ctx context.Context, h *held, left time.Duration) {
+	if left > postponement && left <= MaxDelay && h.tap.kind == tapShared && s.bus.publishing.blocked() == "" {
+		ctx, cancel := context.WithTimeout(ctx, asideTimeout)
+		defer cancel()
+		if s.retryLater(ctx, h, left) == nil {
+			return
+		}
+	}
+	s.putAllBack([]*held{h}, time.Until(wire.Due(h.msg)))
+}
+
 func exhausted(h *held, lastError string) doomed {
 	description := fmt.Sprintf("The message was delivered %d times and never completed.", h.attempts)
 	if lastError != "" {
@@ -128,7 +155,7 @@ func (s *source) aside(ctx context.Context, all []*held, move func(context.Conte
 		}
 	}
 	s.putAllBack(all, postponement)
-	if isDenied(err) || isMissing(err) {
+	if isDenied(err) || isMissing(err) || errors.Is(err, policy.ErrRefused) {
 		return err
 	}
 	s.bus.log.Warn("a move is postponed", "entity", s.String(), "messages", len(all), "error", err)

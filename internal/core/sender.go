@@ -15,14 +15,11 @@ import (
 	"github.com/relbus/relbus/naming"
 )
 
-// topicLease is how long a sender goes on taking its target for a topic without looking.
-const topicLease = time.Minute
-
 // Sender sends to one queue or topic.
 type Sender struct {
 	bus  *Bus
 	name string
-	// topic remembers that the target was seen to be a topic.
+	// topic remembers, for a senderLease, that the target was seen to be a topic or to forward to one.
 	topic atomic.Pointer[moment]
 }
 
@@ -65,8 +62,7 @@ func (s *Sender) send(ctx context.Context, messages []broker.Message) error {
 	b.local.sequencer.Stamp(messages)
 	defer b.relayAround(s.name, false)
 	if e != nil && e.Settings.DuplicateWindow > 0 {
-		window := e.Settings.DuplicateWindow
-		return b.seenBy(s.name, window).sendOnce(ctx, messages, window, func(fresh []broker.Message) error {
+		return b.seenBy(s.name, e.Settings.DuplicateWindow).sendOnce(ctx, e, messages, func(fresh []broker.Message) error {
 			return s.route(ctx, e, fresh)
 		})
 	}
@@ -79,6 +75,7 @@ func (s *Sender) settings(ctx context.Context) (*entity, error) {
 	if err := c.refresh(ctx, senderLease); err != nil {
 		return nil, err
 	}
+	c.sweepIfDue()
 	e := c.stored(mapping.QueueRef(s.name))
 	if e == nil {
 		e = c.stored(mapping.TopicRef(s.name))
@@ -86,7 +83,7 @@ func (s *Sender) settings(ctx context.Context) (*entity, error) {
 	if e != nil && e.unreadable != nil {
 		return nil, e.unreadable
 	}
-	return e, s.bus.touch(ctx, e)
+	return e, s.bus.touch(ctx, e, true)
 }
 
 // prepare holds messages to an entity's settings.
@@ -116,7 +113,9 @@ func (s *Sender) route(ctx context.Context, e *entity, messages []broker.Message
 	var later []delayed
 	for i := range messages {
 		if due := wire.Scheduled(&messages[i]); !due.IsZero() && time.Until(due) > 0 {
-			later = append(later, delayed{wire.Reopen(&messages[i]), due})
+			d := wire.Reopen(&messages[i])
+			d.ScheduleOn(s.name)
+			later = append(later, delayed{d, due})
 		}
 	}
 	if len(later) == 0 {
@@ -137,19 +136,28 @@ func (s *Sender) publish(ctx context.Context, e *entity, messages []broker.Messa
 	if e != nil && e.Settings.CaptureUnrouted {
 		return b.publishCapturing(ctx, s.name, messages)
 	}
-	// A topic may drop a message, and a queue that forwards may lead to one.
-	mayDrop := e != nil && (e.Kind == mapping.KindTopic || e.Settings.ForwardTo != "") || s.isKnownTopic()
+	// A topic may drop a message. So may a queue that forwards to one.
+	mayDrop := e != nil && e.Kind == mapping.KindTopic || s.isKnownTopic()
 	unrouted, err := b.publish(ctx, s.name, messages, !mayDrop)
 	if err != nil || len(unrouted) == 0 {
-		return err
+		return b.policies.blame(ctx, s.name, err)
 	}
-	seen := b.now()
-	kind, err := b.kindOf(ctx, s.name)
-	if err != nil && !isDenied(err) {
-		return err
+	seen, end := b.now(), s.name
+	for ; e != nil && e.Kind == mapping.KindQueue && e.Settings.ForwardTo != ""; e = b.catalog.stored(mapping.QueueRef(end)) {
+		end = e.Settings.ForwardTo // Ensure refuses circles.
 	}
-	if kind == mapping.KindQueue {
-		return notFound(mapping.QueueRef(s.name), "its exchange is there, but leads to no queue: restore it with Ensure")
+	if kind, err := b.kindOfTarget(ctx, end); err != nil {
+		return fmt.Errorf("the message reached no queue, which is right only for a topic, and it could not be seen whether this is one: %w", err)
+	} else if kind != mapping.KindTopic {
+		return notFound(mapping.QueueRef(end), "its exchange leads to no queue: restore it with Ensure")
+	}
+	// A sender that cannot read the settings does not know whether the topic captures.
+	if b.catalog.checkReadable() != nil {
+		if captures, err := b.queueExists(ctx, DeadQueue(mapping.TopicRef(s.name))); err != nil {
+			return fmt.Errorf("no subscription took the message, and it could not be seen whether the topic captures those: %w", errors.Join(b.catalog.checkReadable(), err))
+		} else if captures {
+			return b.capture(ctx, s.name, unrouted)
+		}
 	}
 	s.topic.Store(&seen)
 	return nil
@@ -157,5 +165,5 @@ func (s *Sender) publish(ctx context.Context, e *entity, messages []broker.Messa
 
 func (s *Sender) isKnownTopic() bool {
 	seen := s.topic.Load()
-	return seen != nil && seen.generation == s.bus.local.generation.Load() && time.Since(seen.at) < topicLease
+	return seen != nil && seen.generation == s.bus.local.generation.Load() && time.Since(seen.at) < senderLease
 }

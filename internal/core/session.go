@@ -17,6 +17,8 @@ type Session struct {
 	lock       *lock
 	// ticket is nil if the session was accepted by id.
 	ticket *ticket
+	// isLimited says that its queue has a delivery limit.
+	isLimited bool
 	// cursor and first are what it was opened with, until start.
 	cursor *cursor
 	first  []broker.Delivery
@@ -81,6 +83,9 @@ func (s *Session) keep() {
 	case s.ticket != nil:
 		s.ticket.cursor.reader.Close(ctx)
 	case isTidy:
+		if !isSpent && d.losesTickets(ctx) {
+			_ = d.issueTickets(ctx, s.id) // Else the one that it has may do.
+		}
 		d.tidyTickets(ctx)
 	}
 }
@@ -134,7 +139,7 @@ func (s *Session) Renew(ctx context.Context) (time.Time, error) {
 		return time.Time{}, err
 	}
 	e := src.entity()
-	if err := src.bus.touch(ctx, e); err != nil {
+	if err := src.bus.touch(ctx, e, true); err != nil {
 		return time.Time{}, src.bus.explain(src, err)
 	}
 	src.mu.Lock()

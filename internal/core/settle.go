@@ -131,7 +131,7 @@ func (r *Receiver) Renew(ctx context.Context, token Token) (time.Time, error) {
 		return s.session.Renew(ctx)
 	}
 	e := s.entity()
-	if err := s.bus.touch(ctx, e); err != nil {
+	if err := s.bus.touch(ctx, e, true); err != nil {
 		return time.Time{}, s.bus.explain(s, err)
 	}
 	s.mu.Lock()
@@ -169,7 +169,7 @@ func (s *source) fail(ctx context.Context, h *held, f failure) error {
 			return errors.New("the changed properties could not be stored: try again, or abandon without them")
 		}
 	case f.delay > 0 && kind == tapShared && !s.isDeadLetters && s.bus.publishing.blocked() == "":
-		if err := s.retryLater(ctx, h, f.delay); !isDenied(err) {
+		if err := s.retryLater(ctx, h, f.delay); !cannotDelay(err) {
 			return err
 		}
 	}

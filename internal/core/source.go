@@ -44,7 +44,7 @@ type source struct {
 	locks    map[uint64]*held
 	lastLock uint64
 	// returned has the failed deliveries of the messages that went back to the broker from here.
-	returned map[int64]uint32
+	returned map[messageLife]uint32
 
 	waiting     int
 	lastUsed    time.Time
@@ -88,7 +88,7 @@ func (b *Bus) newSource(ref mapping.Ref, queue string) *source {
 		defaults: &entity{Entity: Entity{Definition: mapping.Definition{Ref: ref}}},
 		wake:     make(chan struct{}, 1), ended: make(chan struct{}), io: newTurn(),
 		suspects: rate.NewLimiter(suspectsPerSecond, suspectBurst),
-		locks:    map[uint64]*held{}, returned: map[int64]uint32{},
+		locks:    map[uint64]*held{}, returned: map[messageLife]uint32{},
 	}
 	b.sourceByID[s.id] = s
 	return s
@@ -148,9 +148,9 @@ func (s *source) entity() *entity {
 	return s.defaults
 }
 
-// freshEntity returns the settings for receiving, or why that may not be done.
-func (s *source) freshEntity(ctx context.Context) (*entity, error) {
-	if err := s.bus.prepareToReceive(ctx, s.ref); err != nil {
+// freshEntity returns the settings for receiving, or why that may not be done. Only with mayDelete does it clear idle entities away.
+func (s *source) freshEntity(ctx context.Context, mayDelete bool) (*entity, error) {
+	if err := s.bus.prepareToReceive(ctx, s.ref, mayDelete); err != nil {
 		return nil, err
 	}
 	e := s.entity()
@@ -160,14 +160,17 @@ func (s *source) freshEntity(ctx context.Context) (*entity, error) {
 	return e, e.checkStatus(mapping.ReceiveDisabled)
 }
 
-func (b *Bus) prepareToReceive(ctx context.Context, ref mapping.Ref) error {
+func (b *Bus) prepareToReceive(ctx context.Context, ref mapping.Ref, mayDelete bool) error {
 	if err := b.catalog.refresh(ctx, receiverLease); err != nil {
 		return err
 	}
+	if mayDelete {
+		b.catalog.sweepIfDue()
+	}
 	b.relayAround(ref.Exchange(), true)
-	err := errors.Join(b.catalog.checkReadable(), b.touch(ctx, b.catalog.stored(ref)))
+	err := errors.Join(b.catalog.checkReadable(), b.touch(ctx, b.catalog.stored(ref), mayDelete))
 	if err == nil && ref.Kind == mapping.KindSubscription {
-		err = b.touch(ctx, b.catalog.stored(mapping.TopicRef(ref.Topic)))
+		err = b.touch(ctx, b.catalog.stored(mapping.TopicRef(ref.Topic)), mayDelete)
 	}
 	return err
 }

@@ -2,11 +2,15 @@ package core
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/policy"
 	"github.com/relbus/relbus/internal/queueargs"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/mapping"
@@ -43,23 +47,80 @@ func (s *Session) SetState(ctx context.Context, state []byte) error {
 	b, queue := s.source.bus, s.dispatcher.stateQueue(s.id)
 	err := s.lock.whileHeld(ctx, func(ctx context.Context) error {
 		if state == nil {
+			b.storage.forget(queue)
 			return b.deleteQueue(ctx, queue)
 		}
-		m := broker.Message{Key: queue, Sequence: b.local.sequencer.Next(), Body: bytes.Clone(state)}
-		if unrouted, err := b.publish(ctx, "", []broker.Message{m}, true); err != nil || len(unrouted) == 0 {
-			return err
-		}
-		arguments := queueargs.Keeping(b.queueType())
-		arguments["x-max-length"], arguments[sessionArgument] = int64(1), s.id
-		if err := b.declareQueue(ctx, routing.Queue{Name: queue, Arguments: arguments}); err != nil {
-			return err
-		}
-		return b.deliver(ctx, m)
+		return s.dispatcher.writeState(ctx, s.id, bytes.Clone(state))
 	})
 	if err != nil && isGone(s.lock.conn) {
 		return errSessionLost
 	}
 	return b.explain(s.source, err)
+}
+
+func (d *dispatcher) writeState(ctx context.Context, id string, state []byte) error {
+	b := d.bus
+	queue := routing.Queue{Name: d.stateQueue(id), Arguments: queueargs.Keeping(b.queueType())}
+	queue.Arguments["x-max-length"], queue.Arguments[sessionArgument] = int64(1), id
+	m := broker.Message{Key: queue.Name, Sequence: b.local.sequencer.Next(), Body: state}
+	for isRepeat := false; ; isRepeat = true {
+		existed, err := true, error(nil)
+		if !b.storage.isReady(queue.Name) {
+			if existed, err = b.queueExists(ctx, queue.Name); err == nil {
+				err = b.storage.ensure(ctx, queue)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		l := b.policies.of(ctx, queue.Name, policyLease)
+		if key := l.FirstOf(policy.Expires, policy.MessageTTL); key != "" || int64(len(state)) > l.MaxBytes || l.MaxLength == 0 {
+			if !existed {
+				b.storage.forget(queue.Name)
+				_ = b.deleteQueue(ctx, queue.Name) // An empty queue would pass for a state that was lost.
+			}
+			return l.Refusal(cmp.Or(key, l.FirstOf(policy.MaxBytes, policy.MaxLength)), "would delete the session's state")
+		}
+		// As a rule the queue drops the old state for the new one.
+		err = broker.ErrNacked
+		if l.DeliveryLimit == policy.None {
+			err = b.deliver(ctx, m)
+		}
+		if errors.Is(err, broker.ErrNacked) {
+			err = d.replaceState(ctx, m)
+		}
+		if !isMissing(err) || isRepeat {
+			return err
+		}
+		b.storage.forget(queue.Name)
+	}
+}
+
+// replaceState is for a queue that a policy makes refuse when it is full, or in
+// which a reader may be replacing the old state by a copy. Messages that are held do not count as its length.
+func (d *dispatcher) replaceState(ctx context.Context, m broker.Message) error {
+	b := d.bus
+	browser, err := b.Browse(ctx, m.Key, true)
+	if err != nil {
+		return err
+	}
+	defer browser.Close(ctx)
+	old, err := browser.Next(ctx, batchSize)
+	if err != nil {
+		return err
+	}
+	// A quorum queue tells its publishers a moment later that it has room again.
+	err = b.deliver(ctx, m)
+	for delay := minPoll; errors.Is(err, broker.ErrNacked) && delay < handoverTimeout && b.pause(ctx, delay) == nil; delay *= 2 {
+		err = b.deliver(ctx, m)
+	}
+	if err != nil {
+		return b.policies.blame(ctx, m.Key, err)
+	}
+	for i := range old {
+		browser.Remove(i)
+	}
+	return browser.Flush(ctx)
 }
 
 func (d *dispatcher) readState(ctx context.Context, id string) (*broker.Message, error) {
@@ -77,21 +138,33 @@ func (d *dispatcher) readState(ctx context.Context, id string) (*broker.Message,
 		return nil, err
 	}
 	defer c.close(ctx, l.release)
-	// An empty queue may be waiting for a dead reader's message, or be all that a dead writer left.
+	// An empty queue may be waiting for a dead reader's message.
 	for start := time.Now(); time.Since(start) < handoverTimeout; {
 		states, err := c.take(ctx, batchSize)
-		c.keepAll(ctx, states)
 		if err != nil {
+			c.keepAll(ctx, states)
 			return nil, err
 		}
-		if len(states) > 0 {
-			return states[len(states)-1].Message, nil
+		if last := len(states) - 1; last >= 0 {
+			for _, old := range states[:last] {
+				_ = c.reader.Settle(old.Tag, broker.Ack) // If this fails, it stays ahead of the last, which does no harm.
+			}
+			c.keepAll(ctx, states[last:])
+			return states[last].Message, nil
 		}
 		if err := b.pause(ctx, quiet); err != nil {
 			return nil, err
 		}
 	}
-	return nil, nil //nolint:nilnil // There is no state.
+	limits := b.policies.of(ctx, queue, policyLease)
+	if key := limits.FirstOf(policy.MessageTTL, policy.DelayedRetry); key != "" {
+		return nil, limits.Refusal(key, "has deleted or hidden the session's state")
+	}
+	if !limits.known {
+		return nil, fmt.Errorf("the session's state is not in queue %q: a policy such as message-ttl has deleted it, "+
+			"or its first writer died: see `relbus doctor`, and set the state again", queue)
+	}
+	return nil, nil //nolint:nilnil // The queue is all that a dead writer left.
 }
 
 // sessionQueues lists the message and state queues of an entity's sessions.
@@ -106,7 +179,7 @@ func (b *Bus) sessionQueues(ctx context.Context, queue string) ([]broker.QueueIn
 // ListSessions returns, in order, the ids of the sessions that have messages or
 // a state, or only those whose state was set after a time. It needs the management API.
 func (b *Bus) ListSessions(ctx context.Context, ref mapping.Ref, stateAfter *time.Time) ([]string, error) {
-	d, err := b.prepareSessions(ctx, ref)
+	d, err := b.prepareSessions(ctx, ref, false)
 	for moved := true; moved && err == nil; {
 		moved, err = d.dispatch(ctx, true)
 		if ready, _ := b.ready(ctx, d.queue); ready < batchSize {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -70,6 +71,17 @@ func (r *registry[V]) forget(name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.values, name)
+}
+
+// maxHints bounds what a client remembers of each kind about the broker's queues.
+const maxHints = 4096
+
+// hints keeps values by name, and forgets those that were used least recently. It is safe for concurrent use.
+type hints[V any] struct{ *lru.Cache[string, V] }
+
+func newHints[V any]() hints[V] {
+	cache, _ := lru.New[string, V](maxHints) // It fails only for a size below 1.
+	return hints[V]{cache}
 }
 
 // inParallel calls do for each item, a few at a time, and stops at the first error.

@@ -93,7 +93,7 @@ func (s *source) add(t *tap, deliveries []broker.Delivery) {
 		t.lastRank++
 		*h = held{msg: d.Message, tap: t, tag: d.Tag, rank: t.lastRank, consumer: t.consumer, arrived: now, marks: marks, attempts: wire.Attempts(d.Message)}
 		if d.Redelivered {
-			known, isKnown := s.returned[wire.Sequence(h.msg)]
+			known, isKnown := s.returned[lifeOf(h.msg)]
 			// One return, where the queue counts them, is too common to suspect.
 			h.attempts, h.suspect = max(h.attempts, known), !isKnown && wire.Returns(h.msg) != 1 || t.kind.isOrdered()
 		}
@@ -190,6 +190,16 @@ func (t *tap) checkIn(h *held) {
 	}
 }
 
+// messageLife tells a message from itself after a redrive, which keeps its sequence number and starts its attempts again.
+type messageLife struct {
+	sequence int64
+	redrives int
+}
+
+func lifeOf(m *broker.Message) messageLife {
+	return messageLife{wire.Sequence(m), wire.EarlierDeaths(m)}
+}
+
 // maxRemembered bounds source.returned. Forgetting only makes a delivery count too low.
 const maxRemembered = 20_000
 
@@ -198,7 +208,7 @@ func (s *source) remember(h *held, attempts uint32) {
 	if len(s.returned) >= maxRemembered {
 		clear(s.returned)
 	}
-	s.returned[wire.Sequence(h.msg)] = attempts
+	s.returned[lifeOf(h.msg)] = attempts
 }
 
 // lose gives up a tap whose channel has failed.

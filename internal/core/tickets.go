@@ -2,11 +2,11 @@ package core
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/queueargs"
+	"github.com/relbus/relbus/internal/policy"
 	"github.com/relbus/relbus/naming"
-	"github.com/relbus/relbus/routing"
 )
 
 // An entity's ticket queue is how AMQP alone finds its sessions: each session
@@ -21,18 +21,51 @@ func (d *dispatcher) issueTickets(ctx context.Context, ids ...string) error {
 	for i, id := range ids {
 		tickets[i] = broker.Message{Key: queue, Body: []byte(id)}
 	}
-	unrouted, err := b.publish(ctx, "", tickets, true)
-	if err != nil || len(unrouted) == 0 {
-		return err
-	}
-	if err := d.declareTickets(ctx); err != nil {
-		return err
-	}
-	return b.deliver(ctx, unrouted...)
+	return b.storage.putIf(ctx, b.keepingQueue(queue), tickets, checkSessionLimits)
 }
 
-func (d *dispatcher) declareTickets(ctx context.Context) error {
-	return d.bus.declareQueue(ctx, routing.Queue{Name: ticketQueue(d.queue), Arguments: queueargs.Keeping(d.bus.queueType())})
+// checkSessionLimits goes by the ticket queue for all of an entity's session queues, which come and go.
+func checkSessionLimits(l limits) error {
+	switch key := l.FirstOf(policy.Expires, policy.DelayedRetry); key {
+	case policy.Expires:
+		return fmt.Errorf("%w: %w", errOrderAtRisk, l.Refusal(key, "would delete a session that waits, with its messages"))
+	case policy.DelayedRetry:
+		return fmt.Errorf("%w: %w", errOrderAtRisk, l.Refusal(key, "would hide a session's messages from its next owner"))
+	default:
+		return nil
+	}
+}
+
+// prepareTickets makes the ticket queue, and fails if a policy rules sessions out.
+func (d *dispatcher) prepareTickets(ctx context.Context) error {
+	b, queue := d.bus, ticketQueue(d.queue)
+	if !b.storage.isReady(queue) {
+		if exists, err := b.queueExists(ctx, queue); err != nil {
+			return err
+		} else if !exists {
+			return d.restoreTickets(ctx)
+		}
+	}
+	return d.issueTickets(ctx)
+}
+
+// restoreTickets makes the ticket queue. If somebody has deleted an earlier one, only a listing can find the sessions that wait.
+func (d *dispatcher) restoreTickets(ctx context.Context) error {
+	b := d.bus
+	b.storage.forget(ticketQueue(d.queue))
+	queues, _ := b.sessionQueues(ctx, d.queue)
+	var ids []string
+	for _, queue := range queues {
+		if id, _ := queue.Arguments[sessionArgument].(string); queue.Name == d.sessionQueue(id) {
+			ids = append(ids, id)
+		}
+	}
+	return d.issueTickets(ctx, ids...)
+}
+
+// losesTickets reports whether a policy expires tickets. Each delivery then brings a new one, which lives as long as the messages.
+func (d *dispatcher) losesTickets(ctx context.Context) bool {
+	return d.bus.policies.of(ctx, ticketQueue(d.queue), policyLease).MessageTTL != policy.None
 }
 
 // ticket is one that is held, on a channel of its own.
@@ -44,7 +77,9 @@ type ticket struct {
 // nextSession goes through the tickets once, and returns the first session that is free and has messages, or nil.
 func (d *dispatcher) nextSession(ctx context.Context) (session *Session, err error) {
 	b, queue := d.bus, ticketQueue(d.queue)
-	if ready, err := b.ready(ctx, queue); ready == 0 {
+	if stats, err := b.stat(ctx, queue); isMissing(err) {
+		return nil, d.restoreTickets(ctx)
+	} else if stats.Ready == 0 {
 		return nil, err
 	}
 	c, err := b.openCursor(ctx, queue)
@@ -68,6 +103,12 @@ func (d *dispatcher) nextSession(ctx context.Context) (session *Session, err err
 		if !isSpent {
 			if session, isSpent, err = d.tryTicket(ctx, id); session != nil {
 				c.inReturns = false
+				if c.isNearLimit(ctx, t.Message) {
+					// If its owner died, the broker would drop it. So it goes back as a copy, and others pass it by.
+					c.keepAll(ctx, tickets)
+					c.close(ctx)
+					return session, nil
+				}
 				_ = c.giveBack(ctx) // If the channel has failed, all its tickets are back, which is harmless.
 				session.ticket = &ticket{c, t.Tag}
 				return session, nil

@@ -52,7 +52,7 @@ func (b *Bus) Holdings(ctx context.Context, entities []Entity) ([]Counts, error)
 // DeclareMissing declares the objects that the definitions lack. Unlike Ensure, it
 // removes nothing and stores nothing. It needs the management API.
 func (b *Bus) DeclareMissing(ctx context.Context, definitions []mapping.Definition) error {
-	return b.change(ctx, "restoring objects", func() error {
+	return b.change(ctx, "restoring objects", func(ctx context.Context) error {
 		live, err := b.inspector.Layout(ctx)
 		if err != nil {
 			return err
@@ -66,11 +66,14 @@ func (b *Bus) DeclareMissing(ctx context.Context, definitions []mapping.Definiti
 		if err := b.addExchanges(ctx, add.Exchanges, definitions); err != nil {
 			return err
 		}
-		if err := inParallel(ctx, add.Queues, b.declareIfMissing); err != nil {
+		if err := b.newQueues.ensure(ctx, add.Queues...); err != nil {
 			return err
 		}
 		keepDeadLetterKeys(add.Bindings, live)
-		return b.addBindings(ctx, add.Bindings, definitions)
+		if err := b.addBindings(ctx, add.Bindings, definitions); err != nil {
+			return err
+		}
+		return inParallel(ctx, lostExits(&survey{layout: live, complete: true}, add), b.bindIfPossible)
 	})
 }
 
