@@ -202,13 +202,13 @@ func TestDelayedRetryGrowsWithFailures(t *testing.T) {
 		}}))
 		f.declare("q", table{"x-queue-type": "quorum"})
 		f.send("q", "m")
-		for _, millis := range []time.Duration{1000, 2000, 2500} {
+		for _, delay := range []time.Duration{time.Second, 2 * time.Second, 2500 * time.Millisecond} {
 			f.consume("q", 1).HandOver(f.Context())
-			time.Sleep(millis*time.Millisecond - time.Nanosecond)
+			time.Sleep(delay - time.Nanosecond)
 			before, _ := f.info("q")
 			time.Sleep(time.Nanosecond)
 			if after, _ := f.info("q"); before.Ready != 0 || after.Ready != 1 {
-				f.Fatalf("at %d ms, ready went from %d to %d", int(millis), before.Ready, after.Ready)
+				f.Fatalf("at %v, ready went from %d to %d", delay, before.Ready, after.Ready)
 			}
 		}
 	})
