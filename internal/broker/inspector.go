@@ -38,4 +38,25 @@ type QueueInfo struct {
 	Consumers int
 	// Bytes is the size of the bodies, ready and unacked.
 	Bytes int64
+	// Outgoing counts the expired and rejected messages that a quorum queue keeps
+	// until their dead-letter exchange leads to a queue that takes them.
+	Outgoing int
+	// Unknown names the figures that the broker did not give. They are 0.
+	Unknown QueueFigures
+	// Down says that the queue has no leader, or that its node is stopped. No figure is known then.
+	Down bool
 }
+
+// QueueFigures is a set of the figures of a QueueInfo.
+type QueueFigures uint8
+
+// The figures.
+const (
+	FigureReady QueueFigures = 1 << iota
+	// FigureUnacked stands for Outgoing too.
+	FigureUnacked
+	FigureConsumers
+	FigureBytes
+
+	AllFigures = FigureReady | FigureUnacked | FigureConsumers | FigureBytes
+)

@@ -77,6 +77,9 @@ func (d *demo) workAll(ctx context.Context) error {
 // work handles as many messages as the broker says that the entity holds.
 func (d *demo) work(ctx context.Context, r *demoReader) error {
 	counts, err := d.exactCounts(ctx, []core.Entity{{Definition: r.Definition}})
+	if err == nil {
+		err = counts[0].Require(r.Ref, core.CountReady)
+	}
 	if err != nil || counts[0].Ready == 0 {
 		return err
 	}

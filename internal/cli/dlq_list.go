@@ -73,7 +73,7 @@ func (a *app) refsToList(ctx context.Context, args []string) (refs []mapping.Ref
 	}
 	counts, err := a.exactCounts(ctx, entities)
 	for i := range counts {
-		if counts[i].Dead > 0 {
+		if counts[i].Dead > 0 || !counts[i].Knows(core.CountDead) {
 			refs = append(refs, entities[i].Ref)
 		}
 	}

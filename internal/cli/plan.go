@@ -122,7 +122,8 @@ func (a *app) applyPlan(ctx context.Context, p *reconcile.Plan, discard bool) er
 		return nil, p.Apply(ctx, bus, discard, func(done int) { bar.set(done, len(p.Steps)) })
 	})
 	if errors.Is(err, reconcile.ErrHoldsMessages) {
-		return exitf(exitFindings, "stopped part-way: %w by now: %s", err, wayOut)
+		step := p.Steps[slices.IndexFunc(p.Steps, reconcile.Step.LosesMessages)]
+		return exitf(exitFindings, "stopped part-way: %v has %s by now: %s", step.Ref, holdingsText(step.Holds), wayOut)
 	} else if err != nil {
 		return fmt.Errorf("%w\nA part of the plan may be done. It is safe to apply it again", err)
 	}
@@ -167,18 +168,22 @@ func (a *app) printPlan(p *reconcile.Plan) {
 	}
 }
 
-func holdingsText(c core.Counts) string {
+func holdingsText(c core.Holdings) string {
 	var parts []string
 	for _, part := range []struct {
 		n    int
 		noun string
 	}{
 		{c.Ready, "active message"}, {c.Locked, "locked message"}, {c.Dead, "dead letter"},
-		{c.Deferred, "deferred message"}, {c.Scheduled, "scheduled message"}, {c.Consumers, "consumer"},
+		{c.Deferred, "deferred message"}, {c.Scheduled, "scheduled message"}, {c.Outgoing, "expired message"},
+		{c.States, "session state"}, {c.Consumers, "consumer"},
 	} {
 		if part.n > 0 {
 			parts = append(parts, count(part.n, part.noun))
 		}
+	}
+	if c.Doubt != "" {
+		parts = append(parts, "contents that cannot be counted, as "+c.Doubt)
 	}
 	return strings.Join(parts, ", ")
 }
@@ -196,7 +201,13 @@ type stepJSON struct {
 	Changes []reconcile.Difference `json:"changes,omitempty"`
 	Add     []reconcile.Object     `json:"add,omitempty"`
 	Remove  []reconcile.Object     `json:"remove,omitempty"`
-	Holds   *countsJSON            `json:"holds,omitempty"`
+	Holds   *holdsJSON             `json:"holds,omitempty"`
+}
+
+type holdsJSON struct {
+	countsJSON
+	Expired       int `json:"expired,omitempty"`
+	SessionStates int `json:"sessionStates,omitempty"`
 }
 
 func newPlanJSON(p *reconcile.Plan, applied bool) planJSON {
@@ -204,7 +215,7 @@ func newPlanJSON(p *reconcile.Plan, applied bool) planJSON {
 	for _, step := range p.Steps {
 		s := stepJSON{step.Action, entityOf(step.Ref), step.Differences, step.Add, step.Remove, nil}
 		if step.Deletes() {
-			s.Holds = new(newCountsJSON(step.Holds))
+			s.Holds = &holdsJSON{newCountsJSON(step.Holds.Counts), step.Holds.Outgoing, step.Holds.States}
 		}
 		j.Steps = append(j.Steps, s)
 	}

@@ -21,15 +21,48 @@ type pruneFlags struct {
 type pruneJSON struct {
 	Entity string       `json:"entity"`
 	Kind   mapping.Kind `json:"kind"`
-	// Messages includes the locked, deferred and scheduled ones.
-	Messages    int `json:"messages"`
-	DeadLetters int `json:"deadLetters"`
-	Consumers   int `json:"consumers"`
+	// Messages includes the locked, deferred, scheduled and expired ones, and locked dead letters.
+	Messages      figure `json:"messages"`
+	DeadLetters   figure `json:"deadLetters"`
+	Consumers     figure `json:"consumers"`
+	SessionStates int    `json:"sessionStates,omitempty"`
 	// Kept says why the entity is spared, if it is.
 	Kept    string `json:"kept,omitempty"`
 	Deleted bool   `json:"deleted"`
 
-	ref mapping.Ref
+	entity core.Entity
+	// awaited says that the entity has scheduled messages.
+	awaited bool
+}
+
+func (f pruneFlags) row(e core.Entity, h core.Holdings) pruneJSON {
+	return pruneJSON{
+		Entity: pathOf(e.Ref), Kind: e.Kind, SessionStates: h.States, Kept: f.reasonToKeep(h), entity: e, awaited: h.Scheduled > 0,
+		Messages:    figure{h.Messages(), h.Knows(core.CountReady | core.CountLocked | core.CountDeferred | core.CountScheduled)},
+		DeadLetters: figure{h.Dead, h.Knows(core.CountDead)},
+		Consumers:   figure{h.Consumers, h.Knows(core.CountConsumers)},
+	}
+}
+
+const subscriptionStays = "a subscription stays"
+
+// reasonToKeep is "" if an entity that holds h may go.
+func (f pruneFlags) reasonToKeep(h core.Holdings) string {
+	switch {
+	case !f.inUse && h.InUse():
+		return "it is in use"
+	case f.empty && h.HasContent():
+		return "it is not empty"
+	case f.empty && h.MayHideLocks:
+		return "its consumers may hold messages"
+	case f.empty && h.Doubt != "":
+		return "it may not be empty: " + h.Doubt
+	case !f.inUse && h.Doubt != "":
+		return "it may be in use: " + h.Doubt
+	case h.Subscriptions > 0:
+		return subscriptionStays
+	}
+	return ""
 }
 
 func (a *app) pruneCommand() *cobra.Command {
@@ -39,6 +72,7 @@ func (a *app) pruneCommand() *cobra.Command {
 		Short: "Delete orphaned or unwanted entities",
 		Long: `Show the matching entities and how many messages would go with them, ask, and delete them.
 A topic goes with its subscriptions. An entity with a consumer or a locked message is kept, and so is its topic.
+So is one of which that cannot be told. Each entity is looked at again just before it is deleted.
 
 ` + patternHelp,
 		Example: `  relbus prune 'signalr_topic_dvs_*/*' --dry-run
@@ -50,7 +84,7 @@ A topic goes with its subscriptions. An entity with a consumer or a locked messa
 	}
 	f.addFlags(cmd)
 	cmd.Flags().BoolVar(&f.inUse, "in-use", false, "also delete entities that are in use")
-	cmd.Flags().BoolVar(&f.empty, "empty", false, "keep entities that hold messages or dead letters")
+	cmd.Flags().BoolVar(&f.empty, "empty", false, "keep entities that hold messages, dead letters or the state of a session")
 	a.jsonFlag(cmd)
 	return cmd
 }
@@ -71,13 +105,8 @@ func (a *app) prune(ctx context.Context, patterns []string, f pruneFlags) error 
 			return err
 		}
 	}
-	if proceed && !f.yes {
-		if err := a.spareChanged(ctx, rows, patterns, f); err != nil {
-			return err
-		}
-	}
 	if proceed {
-		err = a.deleteEach(ctx, rows)
+		err = a.deleteEach(ctx, rows, f)
 		entities, messages := tallyPruned(rows, func(row pruneJSON) bool { return row.Deleted })
 		a.humanOutput().printf("Deleted %s with %s.\n", count(entities, "entity"), count(messages, "message"))
 	}
@@ -95,24 +124,20 @@ func (a *app) findPrunable(ctx context.Context, patterns []string, f pruneFlags)
 	if entities, err = a.withSubscriptions(ctx, entities); err != nil {
 		return nil, err
 	}
-	counts, err := a.exactCounts(ctx, entities)
+	rows := make([]pruneJSON, len(entities))
+	if len(entities) == 0 {
+		return rows, nil
+	}
+	holdings, err := onBus(ctx, a, 0, func(ctx context.Context, bus *core.Bus) ([]core.Holdings, error) {
+		return bus.Holdings(ctx, entities)
+	})
 	if err != nil {
 		return nil, err
 	}
-	rows := make([]pruneJSON, len(entities))
 	for i, e := range entities {
-		c := counts[i]
-		rows[i] = pruneJSON{
-			Entity: pathOf(e.Ref), Kind: e.Kind, ref: e.Ref,
-			Messages: c.Ready + c.Locked + c.Deferred + c.Scheduled, DeadLetters: c.Dead, Consumers: c.Consumers,
-		}
-		if !f.inUse && c.Consumers+c.Locked > 0 {
-			rows[i].Kept = "it is in use"
-		} else if f.empty && rows[i].Messages+c.Dead > 0 {
-			rows[i].Kept = "it is not empty"
-		}
+		rows[i] = f.row(e, holdings[i])
 	}
-	spareTopics(rows)
+	spareRelatives(rows, f)
 	return rows, nil
 }
 
@@ -132,47 +157,26 @@ func (a *app) withSubscriptions(ctx context.Context, entities []core.Entity) ([]
 	return distinctEntities(append(entities, all...)), err
 }
 
-// spareTopics keeps each topic that has a subscription which is kept.
-func spareTopics(rows []pruneJSON) {
-	needed := map[string]bool{}
+// spareRelatives keeps each topic that has a subscription which is kept and, with
+// --empty, the subscriptions that a topic's scheduled messages are on their way to.
+func spareRelatives(rows []pruneJSON, f pruneFlags) {
+	needed, awaited := map[string]bool{}, map[string]bool{}
 	for _, row := range rows {
 		if row.Kept != "" && row.Kind == mapping.KindSubscription {
-			needed[row.ref.Topic] = true
+			needed[row.entity.Topic] = true
+		} else if row.Kind == mapping.KindTopic {
+			awaited[row.entity.Name] = f.empty && row.awaited
 		}
 	}
 	for i, row := range rows {
-		if row.Kept == "" && row.Kind == mapping.KindTopic && needed[row.ref.Name] {
-			rows[i].Kept = "a subscription stays"
+		switch {
+		case row.Kept != "":
+		case row.Kind == mapping.KindTopic && needed[row.entity.Name]:
+			rows[i].Kept = subscriptionStays
+		case awaited[row.entity.Topic]:
+			rows[i].Kept = "its topic has scheduled messages"
 		}
 	}
-}
-
-// spareChanged looks again, since the question may have stood for long.
-func (a *app) spareChanged(ctx context.Context, rows []pruneJSON, patterns []string, f pruneFlags) error {
-	fresh, err := a.findPrunable(ctx, patterns, f)
-	if err != nil {
-		return err
-	}
-	agreed := map[mapping.Ref]*pruneJSON{}
-	for i, row := range rows {
-		if row.Kept == "" {
-			agreed[row.ref] = &rows[i]
-		}
-	}
-	for i, row := range fresh {
-		if agreed[row.ref] == nil {
-			fresh[i].Kept = "it was not agreed to"
-		}
-	}
-	spareTopics(fresh)
-	for _, now := range fresh {
-		if row := agreed[now.ref]; row != nil {
-			if *row = now; now.Kept != "" {
-				a.notef("Keeping %s after all: %s.\n", now.Entity, now.Kept)
-			}
-		}
-	}
-	return nil
 }
 
 func (a *app) printPrunable(rows []pruneJSON) {
@@ -192,14 +196,14 @@ func (a *app) printPrunable(rows []pruneJSON) {
 func tallyPruned(rows []pruneJSON, counts func(pruneJSON) bool) (entities, messages int) {
 	for _, row := range rows {
 		if counts(row) {
-			entities, messages = entities+1, messages+row.Messages+row.DeadLetters
+			entities, messages = entities+1, messages+row.Messages.n+row.DeadLetters.n
 		}
 	}
 	return entities, messages
 }
 
 // deleteEach goes round until nothing more can go, since an entity is refused while another forwards to it.
-func (a *app) deleteEach(ctx context.Context, rows []pruneJSON) error {
+func (a *app) deleteEach(ctx context.Context, rows []pruneJSON, f pruneFlags) error {
 	bar := a.newProgress("Deleting")
 	defer bar.clear()
 	total, _ := tallyPruned(rows, func(row pruneJSON) bool { return row.Kept == "" })
@@ -211,14 +215,19 @@ func (a *app) deleteEach(ctx context.Context, rows []pruneJSON) error {
 				continue
 			}
 			step, cancel := a.step(ctx)
-			err := core.BusOf(a.client).Delete(step, row.ref)
+			holds, kept, err := core.BusOf(a.client).DeleteUnless(step, row.entity, func(h core.Holdings) bool { return f.reasonToKeep(h) != "" })
 			cancel()
 			switch {
 			case errors.Is(err, core.ErrInvalid):
 				refusals = errors.Join(refusals, err)
 			case err != nil && !core.HasCode(err, core.CodeNotFound):
 				return err
+			case kept:
+				rows[i] = f.row(row.entity, holds)
+				bar.clear()
+				a.notef("Keeping %s after all: %s.\n", row.Entity, rows[i].Kept)
 			default:
+				rows[i] = f.row(row.entity, holds)
 				rows[i].Deleted, done = true, done+1
 				bar.set(done, total)
 			}

@@ -84,6 +84,9 @@ func (a *app) findPurgeable(ctx context.Context, patterns []string) ([]purgeJSON
 	counts, err := a.exactCounts(ctx, entities)
 	rows := []purgeJSON{}
 	for i := range counts {
+		if err := counts[i].Require(entities[i].Ref, core.CountReady); err != nil {
+			return nil, err
+		}
 		if counts[i].Ready > 0 {
 			rows = append(rows, purgeJSON{Entity: pathOf(entities[i].Ref), Messages: counts[i].Ready, entity: entities[i]})
 		}

@@ -22,19 +22,6 @@ type statusFlags struct {
 	maxActive, maxLocked, maxDead, minConsumers *int
 }
 
-type countsJSON struct {
-	Active    int `json:"active"`
-	Locked    int `json:"locked"`
-	Dead      int `json:"dead"`
-	Deferred  int `json:"deferred"`
-	Scheduled int `json:"scheduled"`
-	Consumers int `json:"consumers"`
-}
-
-func newCountsJSON(c core.Counts) countsJSON {
-	return countsJSON{c.Ready, c.Locked, c.Dead, c.Deferred, c.Scheduled, c.Consumers}
-}
-
 type statusJSON struct {
 	Time     time.Time   `json:"time"`
 	Entities []statusRow `json:"entities"`
@@ -52,7 +39,8 @@ func (a *app) statusCommand() *cobra.Command {
 		Use:   "status [PATTERN...]",
 		Short: "List entities with their messages and consumers",
 		Long: `List each entity with its active, locked and dead messages and its consumers. The figures are the management
-API's, and some seconds old. The exit code is 3 if an entity passes a limit. A topic's name stands for its subscriptions too.
+API's, and some seconds old. The exit code is 3 if an entity passes a limit, or if a figure that has a limit is unknown.
+A topic's name stands for its subscriptions too.
 
 ` + patternHelp,
 		Example: `  relbus status
@@ -179,16 +167,20 @@ func selectEntities(all []core.Entity, patterns []string) ([]core.Entity, error)
 
 func (f *statusFlags) alerts(e core.Entity, c core.Counts) []string {
 	alerts := []string{}
-	above := func(name string, n int, limit *int) {
-		if limit != nil && n > *limit {
-			alerts = append(alerts, fmt.Sprintf("%s > %d", name, *limit))
+	check := func(name string, figure core.Figures, limit *int, sign string, passes func(limit int) bool) {
+		switch {
+		case limit == nil:
+		case !c.Knows(figure):
+			alerts = append(alerts, name+" "+unknown)
+		case passes(*limit):
+			alerts = append(alerts, fmt.Sprintf("%s %s %d", name, sign, *limit))
 		}
 	}
-	above("active", c.Ready, f.maxActive)
-	above("locked", c.Locked, f.maxLocked)
-	above("dead", c.Dead, f.maxDead)
-	if isReceivedFrom := e.Kind != mapping.KindTopic && e.Settings.ForwardTo == ""; isReceivedFrom && f.minConsumers != nil && c.Consumers < *f.minConsumers {
-		alerts = append(alerts, fmt.Sprintf("consumers < %d", *f.minConsumers))
+	check("active", core.CountReady, f.maxActive, ">", func(limit int) bool { return c.Ready > limit })
+	check("locked", core.CountLocked, f.maxLocked, ">", func(limit int) bool { return c.Locked > limit })
+	check("dead", core.CountDead, f.maxDead, ">", func(limit int) bool { return c.Dead > limit })
+	if isReceivedFrom := e.Kind != mapping.KindTopic && e.Settings.ForwardTo == ""; isReceivedFrom {
+		check("consumers", core.CountConsumers, f.minConsumers, "<", func(limit int) bool { return c.Consumers < limit })
 	}
 	return alerts
 }

@@ -24,7 +24,7 @@ func (t *table) add(cells ...any) {
 	for i, cell := range cells {
 		row[i] = sprintf("%v", cell)
 		switch cell.(type) {
-		case int, int64, uint32:
+		case int, int64, uint32, figure:
 			t.numeric[i] = true
 		}
 	}

@@ -2,7 +2,7 @@ package core
 
 import (
 	"context"
-	"errors"
+	"fmt"
 
 	"github.com/relbus/relbus/internal/broker"
 )
@@ -10,20 +10,20 @@ import (
 // PurgeReady removes the messages that [Counts.Ready] counts, and says how many, also if it fails.
 func (b *Bus) PurgeReady(ctx context.Context, e Entity) (removed int, err error) {
 	entities := []Entity{e}
-	queues, err := b.queuesOf(ctx, entities)
-	if errors.Is(err, broker.ErrNoManagement) && !e.Settings.RequiresSession { // Only a listing shows its sessions.
-		queues, err = likelyQueues(entities), nil
+	queues, listed, err := b.queuesOf(ctx, entities)
+	if err == nil && !listed && e.Settings.RequiresSession {
+		err = fmt.Errorf("listing its sessions: %w", broker.ErrNoManagement)
 	}
 	if err != nil {
 		return 0, b.explain(e.Ref, err)
 	}
 	tallies := newTallies(entities)
 	for _, queue := range queues {
-		if tallies.of(queue.Name).total != &tallies.counts[0].Ready {
+		if tallies.of(queue.Name).figure != CountReady {
 			continue
 		}
 		n, err := b.Purge(ctx, queue.Name)
-		if removed += n; err != nil && !isMissing(err) {
+		if removed += n; err != nil && (queue.Down || !isMissing(err)) {
 			return removed, err
 		}
 	}

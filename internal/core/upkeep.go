@@ -19,36 +19,6 @@ func (b *Bus) Recorded() []Entity {
 	return entities
 }
 
-// Holdings is Counts for deciding whether deleting the entities would lose
-// messages. Locked and Consumers cover all their queues, dead letters included.
-// A quorum queue's Locked can lag, but whoever holds its messages is a consumer.
-func (b *Bus) Holdings(ctx context.Context, entities []Entity) ([]Counts, error) {
-	const subject = "counting messages"
-	queues, err := b.inspector.Queues(ctx, "")
-	if err != nil {
-		return nil, b.explain(subject, err)
-	}
-	tallies := newTallies(entities)
-	relevant := tallies.relevant(queues)
-	if err := inParallel(ctx, relevant, b.restat); err != nil {
-		return nil, b.explain(subject, err)
-	}
-	unacked, err := b.inspector.Unacked(ctx)
-	if err != nil {
-		return nil, b.explain(subject, err)
-	}
-	for _, queue := range relevant {
-		queue.Unacked = unacked[queue.Name]
-		if queue.Arguments["x-queue-type"] == string(mapping.Quorum) && queue.Consumers == 0 {
-			queue.Unacked = 0
-		}
-		t := tallies.of(queue.Name)
-		t.live = true
-		t.add(queue)
-	}
-	return tallies.counts, nil
-}
-
 // DeclareMissing declares the objects that the definitions lack. Unlike Ensure, it
 // removes nothing and stores nothing. It needs the management API.
 func (b *Bus) DeclareMissing(ctx context.Context, definitions []mapping.Definition) error {

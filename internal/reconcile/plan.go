@@ -29,7 +29,7 @@ type Step struct {
 	// Add has the missing objects, and Remove the stray ones.
 	Add, Remove []Object
 	// Holds is what an entity that is to be removed or recreated has in it.
-	Holds core.Counts
+	Holds core.Holdings
 
 	current core.Entity
 	// early says that the entity must go before the wanted ones can be made.
@@ -39,12 +39,9 @@ type Step struct {
 // Deletes reports whether the step deletes its entity's queues.
 func (s Step) Deletes() bool { return s.Action == Recreate || s.Action == Remove }
 
-// LosesMessages reports whether the step may discard messages. A consumer counts,
-// since it may hold some that no figure shows yet.
-func (s Step) LosesMessages() bool {
-	h := s.Holds
-	return h.Ready+h.Locked+h.Dead+h.Deferred+h.Scheduled+h.Consumers > 0
-}
+// LosesMessages reports whether the step may discard messages or the state of a session. A
+// consumer counts, since it may hold some that no figure shows yet, and so does a figure that is unknown.
+func (s Step) LosesMessages() bool { return !s.Holds.IsVacant() }
 
 // Plan is what it takes to give a broker a topology.
 type Plan struct {
@@ -207,7 +204,7 @@ func (p *Plan) checkForwarding(live *Live, wanted []mapping.Definition) {
 }
 
 // ErrHoldsMessages means that a step would discard messages, and was not allowed to.
-var ErrHoldsMessages = errors.New("it holds messages or has consumers")
+var ErrHoldsMessages = errors.New("it is not known to be empty and unused")
 
 // Apply carries out a plan that has no conflicts. After a failure or a crash, a
 // new plan goes on from where this one stopped. It tells progress how many steps are done.
@@ -222,12 +219,11 @@ func (p *Plan) Apply(ctx context.Context, bus *core.Bus, discard bool, progress 
 	}
 	done := 0
 	deleteAll := func(steps []*Step) error {
-		// Messages may have come since the plan was made. Look again, as late as is affordable.
-		for batch := range slices.Chunk(inDeletionOrder(steps), deletionBatch) {
-			if err := deleteBatch(ctx, bus, batch, discard); err != nil {
+		for _, step := range inDeletionOrder(steps) {
+			if err := step.delete(ctx, bus, discard); err != nil && !core.HasCode(err, core.CodeNotFound) {
 				return err
 			}
-			done += len(batch)
+			done++
 			progress(done)
 		}
 		return nil
@@ -243,23 +239,17 @@ func (p *Plan) Apply(ctx context.Context, bus *core.Bus, discard bool, progress 
 	return deleteAll(late)
 }
 
-const deletionBatch = 20
-
-func deleteBatch(ctx context.Context, bus *core.Bus, steps []*Step, discard bool) error {
-	if !discard {
-		if err := weigh(ctx, bus, steps); err != nil {
-			return err
-		}
-		if i := slices.IndexFunc(steps, (*Step).LosesMessages); i >= 0 {
-			return fmt.Errorf("%v: %w", steps[i].Ref, ErrHoldsMessages)
-		}
+// delete looks again first, since messages may have come since the plan was made.
+func (s *Step) delete(ctx context.Context, bus *core.Bus, discard bool) error {
+	if discard {
+		return bus.Delete(ctx, s.Ref)
 	}
-	for _, step := range steps {
-		if err := bus.Delete(ctx, step.Ref); err != nil && !core.HasCode(err, core.CodeNotFound) {
-			return err
-		}
+	holds, kept, err := bus.DeleteUnless(ctx, s.current, func(h core.Holdings) bool { return !h.IsVacant() })
+	if kept {
+		s.Holds = holds
+		return fmt.Errorf("%v: %w", s.Ref, ErrHoldsMessages)
 	}
-	return nil
+	return err
 }
 
 // inDeletionOrder puts subscriptions before their topics, and forwarders before their targets.

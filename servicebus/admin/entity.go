@@ -58,6 +58,9 @@ func counted[T any](item func(core.Entity, core.Counts) T) view[T] {
 		counts, err := bus.Counts(ctx, entities, true)
 		items := make([]T, len(counts))
 		for i := range counts {
+			if err := counts[i].Require(entities[i].Ref, core.CountReady|core.CountDeferred|core.CountScheduled|core.CountDead); err != nil {
+				return nil, err
+			}
 			items[i] = item(entities[i], counts[i])
 		}
 		return items, err
@@ -102,6 +105,16 @@ func active(counts core.Counts) int { return counts.Ready + counts.Locked + coun
 
 func total(counts core.Counts) int64 {
 	return int64(active(counts)) + int64(counts.Scheduled) + int64(counts.Dead)
+}
+
+// unknownSize stands for a size that the broker does not tell.
+const unknownSize = -1
+
+func size(counts core.Counts) int64 {
+	if !counts.Knows(core.CountBytes) {
+		return unknownSize
+	}
+	return counts.Bytes
 }
 
 func clamp(n int) int32 { return int32(min(n, math.MaxInt32)) }

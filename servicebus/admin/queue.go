@@ -53,9 +53,12 @@ type QueueProperties struct {
 }
 
 // QueueRuntimeProperties are a queue's statistics. The size and the number of
-// locked messages come from the management API: they can be some seconds old,
-// and are 0 without it.
+// locked messages come from the management API: they can be some seconds old.
+// Without it the counts leave locked messages out. If any other message cannot
+// be counted, as when a queue is down, the call fails.
 type QueueRuntimeProperties struct {
+	// SizeInBytes is -1 if it is unknown: without the management API, with its
+	// metrics collector off, or in a queue's first seconds.
 	SizeInBytes int64
 	// CreatedAt and UpdatedAt are zero unless the entity has stored settings.
 	CreatedAt time.Time
@@ -91,7 +94,7 @@ func queueItem(e core.Entity) QueueItem {
 
 func queueRuntimeItem(e core.Entity, counts core.Counts) QueueRuntimePropertiesItem {
 	return QueueRuntimePropertiesItem{e.Name, QueueRuntimeProperties{
-		SizeInBytes:            counts.Bytes,
+		SizeInBytes:            size(counts),
 		CreatedAt:              e.CreatedAt,
 		UpdatedAt:              e.UpdatedAt,
 		TotalMessageCount:      total(counts),

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
@@ -62,7 +63,7 @@ func (p properties) topic() TopicProperties {
 
 // TopicRuntimeProperties are a topic's statistics. Its times are as in [QueueRuntimeProperties].
 type TopicRuntimeProperties struct {
-	// SizeInBytes includes the subscriptions' messages. It can be some seconds old.
+	// SizeInBytes includes the subscriptions' messages. It can be some seconds old, and is -1 if it is unknown.
 	SizeInBytes       int64
 	CreatedAt         time.Time
 	UpdatedAt         time.Time
@@ -92,7 +93,7 @@ func topicItem(e core.Entity) TopicItem { return TopicItem{propertiesOf(e.Settin
 func topicRuntimeItems(ctx context.Context, bus *core.Bus, topics []core.Entity) ([]TopicRuntimePropertiesItem, error) {
 	items, err := counted(func(e core.Entity, counts core.Counts) TopicRuntimePropertiesItem {
 		return TopicRuntimePropertiesItem{TopicRuntimeProperties{
-			SizeInBytes: counts.Bytes, CreatedAt: e.CreatedAt, UpdatedAt: e.UpdatedAt, ScheduledMessageCount: clamp(counts.Scheduled),
+			SizeInBytes: size(counts), CreatedAt: e.CreatedAt, UpdatedAt: e.UpdatedAt, ScheduledMessageCount: clamp(counts.Scheduled),
 		}, e.Name}
 	})(ctx, bus, topics)
 	if err != nil {
@@ -106,21 +107,24 @@ func topicRuntimeItems(ctx context.Context, bus *core.Bus, topics []core.Entity)
 	if err != nil {
 		return nil, err
 	}
+	entities = slices.DeleteFunc(entities, func(e core.Entity) bool { return byName[e.Topic] == nil })
 	counts, err := bus.Counts(ctx, entities, false)
 	if err != nil {
 		return nil, err
 	}
 	for i, e := range entities {
-		if topic := byName[e.Topic]; topic != nil {
-			topic.addSubscription(e, counts[i])
-		}
+		byName[e.Topic].addSubscription(e, counts[i])
 	}
 	return items, nil
 }
 
 func (t *TopicRuntimeProperties) addSubscription(e core.Entity, counts core.Counts) {
 	t.SubscriptionCount++
-	t.SizeInBytes += counts.Bytes
+	if t.SizeInBytes == unknownSize || size(counts) == unknownSize {
+		t.SizeInBytes = unknownSize
+	} else {
+		t.SizeInBytes += counts.Bytes
+	}
 	for _, rule := range e.Rules {
 		if _, ok := filterOf(rule.Filter).(*CorrelationFilter); ok {
 			t.CorrelationFilterCount++

@@ -16,7 +16,10 @@ import (
 	"github.com/relbus/relbus/routing"
 )
 
-const queueColumns = "name,type,exclusive,arguments"
+const (
+	queueColumns = "name,type,exclusive,arguments"
+	totalColumns = queueColumns + ",state,messages,messages_ready,messages_unacknowledged"
+)
 
 type inspector struct {
 	api   *management.Client
@@ -39,10 +42,36 @@ type queueRow struct {
 	Type      string               `json:"type"`
 	Exclusive bool                 `json:"exclusive"`
 	Arguments management.Arguments `json:"arguments"`
-	Ready     int                  `json:"messages_ready"`
-	Unacked   int                  `json:"messages_unacknowledged"`
-	Consumers int                  `json:"consumers"`
-	Bytes     int64                `json:"message_bytes"`
+	State     string               `json:"state"`
+	// A figure is nil if the metrics collector is off, or has not met the queue yet.
+	Messages  *int   `json:"messages"`
+	Ready     *int   `json:"messages_ready"`
+	Unacked   *int   `json:"messages_unacknowledged"`
+	Consumers *int   `json:"consumers"`
+	Bytes     *int64 `json:"message_bytes"`
+}
+
+// downStates are those in which a queue's figures are left over from earlier, or made up.
+var downStates = []string{"down", "minority", "crashed", "stopped", "timeout", "noproc"}
+
+func (row queueRow) info() broker.QueueInfo {
+	info := broker.QueueInfo{Queue: row.queue(), Unknown: broker.AllFigures, Down: slices.Contains(downStates, row.State)}
+	if info.Down {
+		return info
+	}
+	if row.Ready != nil && row.Unacked != nil && row.Messages != nil {
+		info.Ready, info.Unacked, info.Outgoing = *row.Ready, *row.Unacked, max(*row.Messages-*row.Ready-*row.Unacked, 0)
+		info.Unknown &^= broker.FigureReady | broker.FigureUnacked
+	}
+	if row.Consumers != nil {
+		info.Consumers = *row.Consumers
+		info.Unknown &^= broker.FigureConsumers
+	}
+	if row.Bytes != nil {
+		info.Bytes = *row.Bytes
+		info.Unknown &^= broker.FigureBytes
+	}
+	return info
 }
 
 // queue gives the row with its type among its arguments.
@@ -97,7 +126,7 @@ func (in *inspector) Layout(ctx context.Context) (routing.Layout, error) {
 }
 
 func (in *inspector) Queues(ctx context.Context, prefix string) ([]broker.QueueInfo, error) {
-	query := url.Values{"columns": {queueColumns + ",messages_ready,messages_unacknowledged,consumers,message_bytes"}}
+	query := url.Values{"columns": {totalColumns + ",consumers,message_bytes"}}
 	if prefix != "" {
 		query.Set("name", "^"+regexp.QuoteMeta(prefix))
 		query.Set("use_regex", "true")
@@ -114,16 +143,9 @@ func (in *inspector) queues(ctx context.Context, query url.Values) ([]broker.Que
 	}
 	var queues []broker.QueueInfo
 	for _, row := range rows {
-		if row.Exclusive {
-			continue
+		if !row.Exclusive {
+			queues = append(queues, row.info())
 		}
-		queues = append(queues, broker.QueueInfo{
-			Queue:     row.queue(),
-			Ready:     row.Ready,
-			Unacked:   row.Unacked,
-			Consumers: row.Consumers,
-			Bytes:     row.Bytes,
-		})
 	}
 	slices.SortFunc(queues, func(a, b broker.QueueInfo) int { return cmp.Compare(a.Name, b.Name) })
 	return queues, nil

@@ -2,19 +2,60 @@ package rabbit
 
 import (
 	"context"
+	"fmt"
 	"net/url"
+
+	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/management"
 )
 
-// Unacked goes past the API's statistics, so a classic queue answers for this moment.
+// fewQueues is how many queues it is cheaper to ask one by one than to have the broker ask all.
+const fewQueues = 32
+
+// totalsQuery goes past the API's statistics, so it works with the metrics collector off. A classic
+// queue answers for this moment, and a quorum queue for its last tick. It counts as no use of a queue.
+func totalsQuery() url.Values {
+	return url.Values{"columns": {totalColumns}, "disable_stats": {"true"}, "enable_queue_totals": {"true"}}
+}
+
+// Totals gives the message counts of those of the named queues that exist. Their
+// consumers and bytes are unknown.
+func (in *inspector) Totals(ctx context.Context, names []string) (map[string]broker.QueueInfo, error) {
+	totals := map[string]broker.QueueInfo{}
+	if len(names) > fewQueues {
+		var rows []queueRow
+		if err := in.api.Get(ctx, totalsQuery(), &rows, "queues", in.vhost); err != nil {
+			return nil, in.explain(err)
+		}
+		for _, row := range rows {
+			totals[row.Name] = row.info()
+		}
+	}
+	for _, name := range names {
+		if _, listed := totals[name]; listed { // The list silently leaves out queues that are slow to answer.
+			continue
+		}
+		var row queueRow
+		if err := in.api.Get(ctx, totalsQuery(), &row, "queues", in.vhost, name); err == nil {
+			totals[name] = row.info()
+		} else if !management.IsNotFound(err) {
+			return nil, fmt.Errorf("reading the totals of queue %q: %w", name, err)
+		}
+	}
+	return totals, nil
+}
+
+// Unacked leaves out the queues that do not tell.
 func (in *inspector) Unacked(ctx context.Context) (map[string]int, error) {
-	query := url.Values{"columns": {"name,messages_unacknowledged"}, "disable_stats": {"true"}, "enable_queue_totals": {"true"}}
 	var rows []queueRow
-	if err := in.api.Get(ctx, query, &rows, "queues", in.vhost); err != nil {
+	if err := in.api.Get(ctx, totalsQuery(), &rows, "queues", in.vhost); err != nil {
 		return nil, in.explain(err)
 	}
 	unacked := make(map[string]int, len(rows))
 	for _, row := range rows {
-		unacked[row.Name] = row.Unacked
+		if info := row.info(); info.Unknown&broker.FigureUnacked == 0 {
+			unacked[row.Name] = info.Unacked
+		}
 	}
 	return unacked, nil
 }
