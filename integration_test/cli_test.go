@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/relbus/relbus/internal/cli"
 	"github.com/relbus/relbus/internal/testbroker"
 )
 
@@ -164,4 +166,22 @@ func TestCLIHabits(t *testing.T) {
 	u.ok("--help").prints("Examples:", "Exit codes:", "130 interrupted")
 	u.ok("completion", "bash").prints("__start_relbus")
 	u.exits(2, "--colour").says("unknown flag: --colour", "relbus --help")
+}
+
+// cli runs the command inside the test's process, where it can reach an offline bus too, and wants an exit code.
+func (f *fixture) cli(code int, args ...string) cliResult {
+	f.t.Helper()
+	return f.cliReading(strings.NewReader(""), code, args...)
+}
+
+func (f *fixture) cliReading(stdin io.Reader, code int, args ...string) cliResult {
+	f.t.Helper()
+	var stdout, stderr strings.Builder
+	env := map[string]string{"RELBUS_URL": f.url}
+	got := cli.Run(f.ctx, args, stdin, &stdout, &stderr, func(name string) string { return env[name] })
+	r := cliResult{f.t, args, stdout.String(), stderr.String(), got}
+	if got != code {
+		f.t.Fatalf("want exit code %d: %s", code, r)
+	}
+	return r
 }

@@ -78,7 +78,9 @@ func (b *Bus) Counts(ctx context.Context, entities []Entity, exact bool) ([]Coun
 	tallies := newTallies(entities)
 	relevant := slices.DeleteFunc(tallies.relevant(queues), func(q *broker.QueueInfo) bool { return tallies.of(q.Name).figure == 0 })
 	if listed {
-		err = b.readTotals(ctx, slices.DeleteFunc(slices.Clone(relevant), func(q *broker.QueueInfo) bool { return q.Unknown&broker.FigureUnacked == 0 }))
+		// The totals also show a queue that has stopped, whose answer to a passive declare is false.
+		willDo := func(q *broker.QueueInfo) bool { return !exact && q.Unknown&(broker.FigureUnacked|broker.FigureConsumers) == 0 }
+		err = b.readTotals(ctx, slices.DeleteFunc(slices.Clone(relevant), willDo))
 	}
 	if err == nil {
 		err = inParallel(ctx, relevant, func(ctx context.Context, queue *broker.QueueInfo) error {

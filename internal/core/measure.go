@@ -73,7 +73,7 @@ func (b *Bus) mayExpire(ctx context.Context, queue *broker.QueueInfo) bool {
 }
 
 // restat asks a queue for its depth and consumers, and reports whether it got
-// an answer to go by. If not, the queue keeps the figures that it had.
+// an answer to go by. If the user may not ask, the queue keeps the figures that it had.
 func (b *Bus) restat(ctx context.Context, queue *broker.QueueInfo, listed bool) (answered bool, err error) {
 	if queue.Down { // RabbitMQ would call it empty, or missing.
 		return false, nil
@@ -85,8 +85,11 @@ func (b *Bus) restat(ctx context.Context, queue *broker.QueueInfo, listed bool) 
 		return true, nil
 	case isDenied(err) && b.control.current() != nil:
 		return false, nil
-	case err != nil || !answered:
+	case err != nil:
 		return false, err
+	case !answered: // Nor does it report its totals then.
+		queue.Unknown = broker.AllFigures
+		return false, nil
 	}
 	queue.Ready, queue.Consumers = stats.Ready, stats.Consumers
 	queue.Unknown &^= broker.FigureReady | broker.FigureConsumers

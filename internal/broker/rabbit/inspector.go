@@ -52,7 +52,7 @@ type queueRow struct {
 }
 
 // downStates are those in which a queue's figures are left over from earlier, or made up.
-var downStates = []string{"down", "minority", "crashed", "stopped", "timeout", "noproc"}
+var downStates = []string{"down", "minority", "recovering", "crashed", "stopped", "timeout", "noproc"}
 
 func (row queueRow) info() broker.QueueInfo {
 	info := broker.QueueInfo{Queue: row.queue(), Unknown: broker.AllFigures, Down: slices.Contains(downStates, row.State)}
