@@ -32,7 +32,9 @@ func (d *demo) sendTo(ctx context.Context, queueOrTopic string, m *servicebus.Me
 	if err != nil {
 		return err
 	}
-	return d.sendBatch(ctx, sender, []*servicebus.Message{m})
+	ctx, cancel := d.lastStep(ctx)
+	defer cancel()
+	return sender.SendMessage(ctx, m, nil)
 }
 
 func (d *demo) convert(ctx context.Context) error {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relbus/relbus/deadletter"
+	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core"
 	"github.com/relbus/relbus/internal/jsonl"
 	"github.com/relbus/relbus/mapping"
@@ -132,15 +133,9 @@ func (a *app) dlqShowCommand() *cobra.Command {
 			return err
 		}
 		defer dead.bar.clear()
-		shown := 0
-		for letter, err := range dead.List(ctx, s) {
-			if dead.bar.clear(); err == nil {
-				err = a.printMessage(letterJSON(letter))
-			}
-			if err != nil {
-				return err
-			}
-			shown++
+		shown, err := a.showLetters(ctx, dead, s)
+		if err != nil {
+			return err
 		}
 		dead.bar.clear()
 		switch err := noneWithID(dead.ref, s, shown, nil); {
@@ -153,4 +148,23 @@ func (a *app) dlqShowCommand() *cobra.Command {
 		}
 		return nil
 	})
+}
+
+func (a *app) showLetters(ctx context.Context, dead deadLetters, s *deadletter.Selection) (shown int, err error) {
+	if a.json {
+		return dead.Export(ctx, exportedLetters(func(m *broker.Message) error {
+			dead.bar.clear()
+			return a.printMessage(wholeLetterJSON(m))
+		}), s)
+	}
+	for letter, err := range dead.List(ctx, s) {
+		if dead.bar.clear(); err == nil {
+			err = a.printMessage(letterJSON(letter))
+		}
+		if err != nil {
+			return shown, err
+		}
+		shown++
+	}
+	return shown, nil
 }

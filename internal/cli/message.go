@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/deadletter"
+	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core"
 	"github.com/relbus/relbus/internal/jsonl"
 	"github.com/relbus/relbus/internal/typed"
@@ -36,6 +37,7 @@ type messageJSON struct {
 	TimeToLive           string      `json:"timeToLive,omitempty"`
 	ScheduledEnqueueTime string      `json:"scheduledEnqueueTime,omitempty"`
 	Properties           typed.Map   `json:"properties,omitempty"`
+	AMQP                 amqpJSON    `json:"amqp,omitzero"`
 	Body                 *jsonl.Text `json:"body"`
 
 	// Send ignores the rest. SequenceNumber is a string, since many JSON tools round large numbers.
@@ -94,7 +96,7 @@ func newMessageJSON(m servicebus.Message, sequence int64, enqueued time.Time) *m
 
 func receivedJSON(r core.Received) *messageJSON {
 	j := newMessageJSON(servicebus.Message(wire.Decode(r.Message)), wire.Sequence(r.Message), wire.Enqueued(r.Message))
-	j.DeliveryCount, j.Deferred = r.DeliveryCount, r.Deferred
+	j.AMQP, j.DeliveryCount, j.Deferred = newAMQPJSON(r.Message), r.DeliveryCount, r.Deferred
 	if d, dead := wire.DeathOf(r.Message); dead {
 		j.DeadLetter = &deathJSON{d.Reason, d.Description, d.Source, jsonl.Time(d.At), wire.Deaths(r.Message)}
 	}
@@ -107,7 +109,20 @@ func letterJSON(l *deadletter.Letter) *messageJSON {
 	return j
 }
 
-func parseMessageLine(line jsonl.Line) (*servicebus.Message, error) {
+// wholeLetterJSON is letterJSON with all that send needs to make a copy.
+func wholeLetterJSON(m *broker.Message) *messageJSON {
+	j := receivedJSON(core.Received{Message: m})
+	j.DeadLetter = cmp.Or(j.DeadLetter, &deathJSON{Count: wire.Deaths(m)})
+	return j
+}
+
+// outgoing is a message to be sent.
+type outgoing struct {
+	servicebus.Message
+	remainder wire.Remainder
+}
+
+func parseMessageLine(line jsonl.Line) (*outgoing, error) {
 	var j messageJSON
 	err := line.Decode(&j)
 	switch {
@@ -118,8 +133,8 @@ func parseMessageLine(line jsonl.Line) (*servicebus.Message, error) {
 	case j.Body == nil:
 		return nil, errors.New(`it has no "body"`)
 	}
-	m := &servicebus.Message{Body: []byte(*j.Body), ApplicationProperties: j.Properties}
-	for _, text := range j.texts(m) {
+	m := &outgoing{servicebus.Message{Body: []byte(*j.Body), ApplicationProperties: j.Properties}, j.AMQP.remainder()}
+	for _, text := range j.texts(&m.Message) {
 		*text.field = (*string)(*text.json)
 	}
 	if j.TimeToLive != "" {
@@ -156,6 +171,9 @@ func (a *app) printMessage(j *messageJSON) error {
 			row(text.label, **text.json)
 		}
 	}
+	row("content encoding", j.AMQP.ContentEncoding)
+	row("type", j.AMQP.Type)
+	row("application", j.AMQP.AppID)
 	row("enqueued", j.EnqueuedTime)
 	row("scheduled", j.ScheduledEnqueueTime)
 	row("time to live", j.TimeToLive)

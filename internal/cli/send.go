@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/relbus/relbus/internal/core"
 	"github.com/relbus/relbus/internal/jsonl"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/mapping"
@@ -81,7 +81,7 @@ func (a *app) send(ctx context.Context, path string, body []string, f *sendFlags
 	if e.Kind == mapping.KindSubscription {
 		return usagef("%v gets its messages from its topic: send to %q", e.Ref, e.Topic)
 	}
-	var messages iter.Seq2[*servicebus.Message, error]
+	var messages iter.Seq2[core.Copy, error]
 	if len(body) > 0 {
 		messages = f.whole([]byte(body[0]), nil)
 	} else {
@@ -95,7 +95,7 @@ func (a *app) send(ctx context.Context, path string, body []string, f *sendFlags
 		}
 		messages = f.read(input, a.json)
 	}
-	sent, err := a.sendAll(ctx, e.Name, messages)
+	sent, err := a.sendAll(ctx, e.Ref, messages)
 	if err == nil || sent > 0 {
 		a.printf("Sent %s to %s.\n", count(sent, "message"), e.Ref)
 	}
@@ -114,12 +114,19 @@ func (f *sendFlags) parseProperties() error {
 	return nil
 }
 
-// complete applies the flags to m, and checks that it can be sent.
-func (f *sendFlags) complete(m *servicebus.Message) error {
+// encode applies the flags to m, and fails if it cannot be sent.
+func (f *sendFlags) encode(m *outgoing) (core.Copy, error) {
 	var j messageJSON
-	fields := j.texts(m)
+	fields := j.texts(&m.Message)
 	for i, flag := range j.texts(&f.template) {
 		*fields[i].field = cmp.Or(*flag.field, *fields[i].field)
+	}
+	// An AMQP 1.0 id that is not text is among the sections, where it would win over the flag.
+	if f.template.MessageID != nil {
+		delete(m.remainder.Extras, "messageId")
+	}
+	if f.template.CorrelationID != nil {
+		delete(m.remainder.Extras, "correlationId")
 	}
 	if m.ApplicationProperties == nil {
 		m.ApplicationProperties = map[string]any{}
@@ -131,35 +138,35 @@ func (f *sendFlags) complete(m *servicebus.Message) error {
 	if f.delay > 0 {
 		m.ScheduledEnqueueTime = new(time.Now().Add(time.Duration(f.delay)))
 	}
-	_, err := wire.Encode((*wire.Message)(m))
+	encoded, err := m.remainder.Encode((*wire.Message)(&m.Message))
 	if errors.Is(err, wire.ErrTooLarge) {
-		return fmt.Errorf("%w: the limits are %d MiB of body and %d KiB of properties", err, wire.MaxBodySize>>20, wire.MaxHeaderSize>>10)
+		err = fmt.Errorf("%w: the limits are %d MiB of body and %d KiB of properties", err, wire.MaxBodySize>>20, wire.MaxHeaderSize>>10)
 	}
-	return err
+	return core.Copy{Message: encoded, Foreign: m.remainder.Foreign}, err
 }
 
 // read yields the messages of the input. An error comes last.
-func (f *sendFlags) read(input io.Reader, isJSON bool) iter.Seq2[*servicebus.Message, error] {
+func (f *sendFlags) read(input io.Reader, isJSON bool) iter.Seq2[core.Copy, error] {
 	if !isJSON && !f.lines {
 		const signature = `{"format":"` + messageFormat + `"`
 		buffered := bufio.NewReader(input)
 		if start, _ := buffered.Peek(len(signature)); f.file != "" || string(start) != signature {
 			body, err := io.ReadAll(io.LimitReader(buffered, wire.MaxBodySize+1))
 			if len(body) == 0 && err == nil && f.file == "" {
-				return func(func(*servicebus.Message, error) bool) {} // The command before this one had nothing.
+				return func(func(core.Copy, error) bool) {} // The command before this one had nothing.
 			}
 			return f.whole(body, err)
 		}
 		input = buffered
 	}
-	return func(yield func(*servicebus.Message, error) bool) {
+	return func(yield func(core.Copy, error) bool) {
 		for line, err := range jsonl.Lines(input) {
-			var m *servicebus.Message
+			var m core.Copy
 			if err == nil {
 				m, err = f.parseLine(line)
 			}
 			if err != nil {
-				yield(nil, fmt.Errorf("line %d: %w", line.Number, err))
+				yield(core.Copy{}, fmt.Errorf("line %d: %w", line.Number, err))
 				return
 			}
 			if !yield(m, nil) {
@@ -169,18 +176,22 @@ func (f *sendFlags) read(input io.Reader, isJSON bool) iter.Seq2[*servicebus.Mes
 	}
 }
 
-func (f *sendFlags) parseLine(line jsonl.Line) (m *servicebus.Message, err error) {
+func (f *sendFlags) parseLine(line jsonl.Line) (core.Copy, error) {
 	if f.lines {
-		m = &servicebus.Message{Body: bytes.Clone(line.Data)}
-	} else if m, err = parseMessageLine(line); err != nil {
-		return nil, err
+		return f.encode(&outgoing{Message: servicebus.Message{Body: line.Data}})
 	}
-	return m, f.complete(m)
+	m, err := parseMessageLine(line)
+	if err != nil {
+		return core.Copy{}, err
+	}
+	return f.encode(m)
 }
 
-func (f *sendFlags) whole(body []byte, readErr error) iter.Seq2[*servicebus.Message, error] {
-	m := &servicebus.Message{Body: body}
-	return func(yield func(*servicebus.Message, error) bool) { yield(m, cmp.Or(readErr, f.complete(m))) }
+func (f *sendFlags) whole(body []byte, readErr error) iter.Seq2[core.Copy, error] {
+	return func(yield func(core.Copy, error) bool) {
+		m, err := f.encode(&outgoing{Message: servicebus.Message{Body: body}})
+		yield(m, cmp.Or(readErr, err))
+	}
 }
 
 func firstError[T any](all iter.Seq2[T, error]) error {

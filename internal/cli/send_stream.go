@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"iter"
-	"math"
 	"sync"
 
-	"github.com/relbus/relbus/servicebus"
+	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/mapping"
 )
 
 // Reading stays at most one batch of this size ahead of the broker's confirms.
@@ -20,14 +20,14 @@ const (
 type outbox struct {
 	mu      sync.Mutex
 	changed sync.Cond
-	waiting []*servicebus.Message
+	waiting []core.Copy
 	bytes   int
 	closed  bool
 	err     error
 }
 
 // put waits for room, and reports whether more is wanted.
-func (o *outbox) put(m *servicebus.Message) bool {
+func (o *outbox) put(m core.Copy) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for !o.closed && len(o.waiting) > 0 && (len(o.waiting) >= sendBatchMessages || o.bytes+len(m.Body) > sendBatchBytes) {
@@ -39,7 +39,7 @@ func (o *outbox) put(m *servicebus.Message) bool {
 }
 
 // take waits for messages. At the end it returns none, and what ended the input.
-func (o *outbox) take() ([]*servicebus.Message, error) {
+func (o *outbox) take() ([]core.Copy, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for !o.closed && len(o.waiting) == 0 {
@@ -60,8 +60,11 @@ func (o *outbox) close(err error) {
 
 // sendAll sends messages in order, each as soon as it is read, and says how many
 // were confirmed. What has been read is still sent after an interrupt or a bad line.
-func (a *app) sendAll(ctx context.Context, queueOrTopic string, messages iter.Seq2[*servicebus.Message, error]) (sent int, err error) {
-	sender, err := a.client.NewSender(queueOrTopic, nil)
+func (a *app) sendAll(ctx context.Context, target mapping.Ref, messages iter.Seq2[core.Copy, error]) (sent int, err error) {
+	if _, err := a.client.NewSender(target.Name, nil); err != nil { // It holds the name to the connection string's EntityPath.
+		return 0, err
+	}
+	sender, err := core.BusOf(a.client).NewSender(target.Name)
 	if err != nil {
 		return 0, err
 	}
@@ -85,7 +88,7 @@ func (a *app) sendAll(ctx context.Context, queueOrTopic string, messages iter.Se
 		if len(batch) == 0 {
 			return sent, readErr
 		}
-		if err := a.sendBatch(ctx, sender, batch); err != nil {
+		if err := a.resend(ctx, sender, target.Kind, batch); err != nil {
 			return sent, err
 		}
 		sent += len(batch)
@@ -93,17 +96,8 @@ func (a *app) sendAll(ctx context.Context, queueOrTopic string, messages iter.Se
 	}
 }
 
-func (a *app) sendBatch(ctx context.Context, sender *servicebus.Sender, messages []*servicebus.Message) error {
+func (a *app) resend(ctx context.Context, sender *core.Sender, kind mapping.Kind, messages []core.Copy) error {
 	ctx, cancel := a.lastStep(ctx)
 	defer cancel()
-	batch, err := sender.NewMessageBatch(ctx, &servicebus.MessageBatchOptions{MaxBytes: math.MaxUint64})
-	if err != nil {
-		return err
-	}
-	for _, m := range messages {
-		if err := batch.AddMessage(m, nil); err != nil {
-			return err
-		}
-	}
-	return sender.SendMessageBatch(ctx, batch, nil)
+	return sender.Resend(ctx, kind, messages)
 }
