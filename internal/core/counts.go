@@ -79,7 +79,9 @@ func (b *Bus) Counts(ctx context.Context, entities []Entity, exact bool) ([]Coun
 	relevant := slices.DeleteFunc(tallies.relevant(queues), func(q *broker.QueueInfo) bool { return tallies.of(q.Name).figure == 0 })
 	if listed {
 		// The totals also show a queue that has stopped, whose answer to a passive declare is false.
-		willDo := func(q *broker.QueueInfo) bool { return !exact && q.Unknown&(broker.FigureUnacked|broker.FigureConsumers) == 0 }
+		willDo := func(q *broker.QueueInfo) bool {
+			return !exact && q.Unknown&(broker.FigureUnacked|broker.FigureConsumers) == 0
+		}
 		err = b.readTotals(ctx, slices.DeleteFunc(slices.Clone(relevant), willDo))
 	}
 	if err == nil {
