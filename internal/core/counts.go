@@ -87,7 +87,7 @@ func (b *Bus) Counts(ctx context.Context, entities []Entity, exact bool) ([]Coun
 	if err == nil {
 		err = inParallel(ctx, relevant, func(ctx context.Context, queue *broker.QueueInfo) error {
 			// A quorum queue's totals are 0 until its first tick, so it is asked for its depth too.
-			lacks := queue.Unknown&broker.FigureConsumers != 0 && (tallies.of(queue.Name).live || isQuorum(queue))
+			lacks := queue.Unknown&broker.FigureConsumers != 0 && (tallies.of(queue.Name).live || isQuorum(queue.Queue))
 			if !exact && (!lacks || b.mayExpire(ctx, queue)) {
 				return nil
 			}

@@ -63,7 +63,7 @@ func (b *Bus) Holdings(ctx context.Context, entities []Entity) ([]Holdings, erro
 // DeleteUnless is [Bus.Delete] after a last and thorough look, which keep may
 // answer by sparing the entity. What a topic's subscriptions hold counts as the topic's.
 func (b *Bus) DeleteUnless(ctx context.Context, e Entity, keep func(Holdings) bool) (holds Holdings, kept bool, err error) {
-	err = b.change(ctx, e.Ref, func() error {
+	err = b.change(ctx, e.Ref, func(ctx context.Context) error {
 		entities, err := b.goingWith(ctx, e)
 		if err != nil {
 			return err
@@ -201,7 +201,7 @@ func (t *tallies) mayStrand(queues []*broker.QueueInfo, bindingsTo func(queue st
 		exists[queue.Name] = true
 	}
 	for _, queue := range queues {
-		if !isQuorum(queue) || queue.Arguments["x-dead-letter-strategy"] != "at-least-once" {
+		if !isQuorum(queue.Queue) || queue.Arguments["x-dead-letter-strategy"] != "at-least-once" {
 			continue
 		}
 		h, _ := naming.ParseHelper(queue.Name)
@@ -233,12 +233,12 @@ func (b *Bus) examine(ctx context.Context, queue *broker.QueueInfo, listed, prov
 			queue.Arguments = nil
 		}
 	}
-	if answered && prove && isQuorum(queue) && queue.Ready+queue.Consumers == 0 {
+	if answered && prove && isQuorum(queue.Queue) && queue.Ready+queue.Consumers == 0 {
 		answered, err = b.proveEmpty(ctx, queue, listed)
 	}
 	if !answered {
 		queue.Unknown = broker.AllFigures
-	} else if !isQuorum(queue) {
+	} else if !isQuorum(queue.Queue) {
 		queue.Ready = max(queue.Ready, inTotals) // A get may have taken it since the totals were read.
 	}
 	return err
@@ -247,7 +247,7 @@ func (b *Bus) examine(ctx context.Context, queue *broker.QueueInfo, listed, prov
 // isDeclaredQuorum finds by AMQP alone whether an existing queue is the quorum
 // queue that relbus would declare: a declaration fails unless the arguments are the same.
 func (b *Bus) isDeclaredQuorum(ctx context.Context, queue *broker.QueueInfo) bool {
-	return isQuorum(queue) && b.control.do(ctx, func(conn broker.Conn) error {
+	return isQuorum(queue.Queue) && b.control.do(ctx, func(conn broker.Conn) error {
 		_, err := conn.DeclareQueue(ctx, queue.Queue)
 		return err
 	}) == nil
@@ -288,7 +288,7 @@ func (t tally) hold(queue *broker.QueueInfo) {
 	t.live = true
 	t.add(queue)
 	h.Outgoing += queue.Outgoing
-	h.MayHideLocks = h.MayHideLocks || isQuorum(queue) && queue.Consumers > 0
+	h.MayHideLocks = h.MayHideLocks || isQuorum(queue.Queue) && queue.Consumers > 0
 	switch {
 	case queue.Unknown&(broker.FigureReady|broker.FigureConsumers) != 0:
 		h.Doubt = fmt.Sprintf("queue %q does not answer, or the user may not read it", queue.Name)

@@ -3,10 +3,10 @@ package core
 import (
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/mapping"
 )
 
 // This file gets the figures of single queues, and tells a true zero from a missing answer.
@@ -21,10 +21,6 @@ const (
 // totaler is an inspector whose listing lags or lacks figures, and that has a better source for message counts.
 type totaler interface {
 	Totals(ctx context.Context, queues []string) (map[string]broker.QueueInfo, error)
-}
-
-func isQuorum(queue *broker.QueueInfo) bool {
-	return queue.Arguments["x-queue-type"] == string(mapping.Quorum)
 }
 
 // readTotals replaces the message counts of listed queues with the most recent that the management API has.
@@ -62,14 +58,22 @@ func (b *Bus) readTotals(ctx context.Context, queues []*broker.QueueInfo) error 
 // mayExpire reports whether a passive declare might restart the timer of a queue
 // that expires when it is unused. A quorum queue does not take that for a use.
 func (b *Bus) mayExpire(ctx context.Context, queue *broker.QueueInfo) bool {
-	if isQuorum(queue) {
+	if isQuorum(queue.Queue) {
 		return false
 	}
 	if queue.Down || queue.Arguments["x-expires"] != nil {
 		return true
 	}
 	policy, err := b.inspector.QueuePolicy(ctx, queue.Name)
-	return err != nil || policy.Definition["expires"] != nil
+	if err != nil || policy.Definition["expires"] != nil {
+		return true
+	}
+	if conn := b.control.current(); policy.Policy != "" || conn != nil && conn.Version().AtLeast(broker.Version{4}) {
+		return false
+	}
+	// RabbitMQ 3 names a queue's policies only in its statistics, so any policy may be this queue's.
+	policies, err := b.inspector.Policies(ctx)
+	return err != nil || slices.ContainsFunc(policies, func(p broker.Policy) bool { return p.Definition["expires"] != nil })
 }
 
 // restat asks a queue for its depth and consumers, and reports whether it got
@@ -78,7 +82,7 @@ func (b *Bus) restat(ctx context.Context, queue *broker.QueueInfo, listed bool) 
 	if queue.Down { // RabbitMQ would call it empty, or missing.
 		return false, nil
 	}
-	stats, answered, err := b.timedStat(ctx, queue.Name, !listed || isQuorum(queue))
+	stats, answered, err := b.timedStat(ctx, queue.Name, !listed || isQuorum(queue.Queue))
 	switch {
 	case isMissing(err):
 		*queue = broker.QueueInfo{Queue: queue.Queue}
@@ -93,7 +97,7 @@ func (b *Bus) restat(ctx context.Context, queue *broker.QueueInfo, listed bool) 
 	}
 	queue.Ready, queue.Consumers = stats.Ready, stats.Consumers
 	queue.Unknown &^= broker.FigureReady | broker.FigureConsumers
-	if listed && isQuorum(queue) && stats.Consumers == 0 {
+	if listed && isQuorum(queue.Queue) && stats.Consumers == 0 {
 		queue.Unacked = 0 // Whoever holds a message of a quorum queue, even from a get, counts as its consumer.
 	}
 	return true, nil

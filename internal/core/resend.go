@@ -63,7 +63,7 @@ func (s *Sender) sendForeign(ctx context.Context, kind mapping.Kind, messages []
 	defer b.relayAround(s.name, false)
 	route := func(messages []broker.Message) error { return s.route(ctx, e, messages) }
 	if window := settings.DuplicateWindow; window > 0 {
-		return b.seenBy(s.name, window).sendOnce(ctx, messages, window, route)
+		return b.seenBy(s.name, window).sendOnce(ctx, e, messages, route)
 	}
 	return route(messages)
 }

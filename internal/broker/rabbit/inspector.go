@@ -42,7 +42,7 @@ type queueRow struct {
 	Type      string               `json:"type"`
 	Exclusive bool                 `json:"exclusive"`
 	Arguments management.Arguments `json:"arguments"`
-	State     string               `json:"state"`
+	Down      downState            `json:"state"`
 	// A figure is nil if the metrics collector is off, or has not met the queue yet.
 	Messages  *int   `json:"messages"`
 	Ready     *int   `json:"messages_ready"`
@@ -54,8 +54,20 @@ type queueRow struct {
 // downStates are those in which a queue's figures are left over from earlier, or made up.
 var downStates = []string{"down", "minority", "recovering", "crashed", "stopped", "timeout", "noproc"}
 
+// downState is whether a row has one of downStates. RabbitMQ 3 gives a stopped
+// quorum queue the key "state" twice, first as down and then as running.
+type downState bool
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (d *downState) UnmarshalJSON(data []byte) error {
+	if slices.Contains(downStates, strings.Trim(string(data), `"`)) {
+		*d = true
+	}
+	return nil
+}
+
 func (row queueRow) info() broker.QueueInfo {
-	info := broker.QueueInfo{Queue: row.queue(), Unknown: broker.AllFigures, Down: slices.Contains(downStates, row.State)}
+	info := broker.QueueInfo{Queue: row.queue(), Unknown: broker.AllFigures, Down: bool(row.Down)}
 	if info.Down {
 		return info
 	}
