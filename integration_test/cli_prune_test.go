@@ -87,17 +87,19 @@ func TestCLIKeepsWhatHoldsAnything(t *testing.T) {
 }
 
 func TestCLIKeepsALockedMessageOfAPartition(t *testing.T) {
-	conform(t, func(_ *testing.T, f *fixture) {
-		if !f.partitioned(2) {
-			return
-		}
-		f.send("t", keyed("k", "a"))
-		r := f.receiver("t/s")
-		m := f.receiveOne(r)
-		f.cliKeepsAll()
-		f.ok(errors.Join(r.CompleteMessage(f.ctx, m, nil), r.Close(f.ctx)))
-		f.cli(0, "prune", "t", "--empty", "--yes").prints("Deleted 2 entities")
-	})
+	conform(t, func(_ *testing.T, f *fixture) { cliKeepsAPartition(f) })
+}
+
+func cliKeepsAPartition(f *fixture) {
+	if !f.partitioned(2) {
+		return
+	}
+	f.send("t", keyed("k", "a"))
+	r := f.receiver("t/s")
+	m := f.receiveOne(r)
+	f.cliKeepsAll()
+	f.ok(errors.Join(r.CompleteMessage(f.ctx, m, nil), r.Close(f.ctx)))
+	f.cli(0, "prune", "t", "--empty", "--yes").prints("Deleted 2 entities")
 }
 
 func TestCLIKeepsWhatAPlainClientHasGot(t *testing.T) {

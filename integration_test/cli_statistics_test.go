@@ -20,8 +20,11 @@ func TestCLIStatusOfANewQueue(t *testing.T) {
 
 func TestCLIWithoutStatistics(t *testing.T) {
 	t.Parallel()
-	node := testbroker.StartNode(t, testbroker.Options{Config: "management_agent.disable_metrics_collector = true"})
-	for _, queueType := range backends[1:] {
+	node := testbroker.StartNode(t, testbroker.Options{
+		Config: "management_agent.disable_metrics_collector = true", Plugins: []string{"rabbitmq_consistent_hash_exchange"},
+	})
+	for _, queueType := range []string{"quorum", "classic"} {
+		t.Run("Partitions/"+queueType, func(t *testing.T) { cliKeepsAPartition(faultOn(t, node, queueType)) })
 		t.Run("FiguresAreFound/"+queueType, func(t *testing.T) { statisticsAreFound(faultOn(t, node, queueType)) })
 	}
 	t.Run("ExpiringQueue", func(t *testing.T) { statisticsOfAnExpiringQueue(faultOn(t, node, "classic")) })
