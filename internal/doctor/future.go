@@ -23,7 +23,7 @@ func futureQueues(exchanges, queues []string, queueType string, hasStreams bool)
 		future = append(future, routing.Queue{Name: naming.Helper{Role: role, Detail: detail, Owner: owner}.String(), Arguments: arguments})
 	}
 	keeping, passing, classic := queueargs.Keeping(queueType), queueargs.DeadLettering(queueType, ""), queueargs.Keeping("classic")
-	session := naming.Digest("")
+	looked, session := queueargs.Undelayed(queueargs.Keeping(queueType)), naming.Digest("")
 	if hasStreams {
 		add(naming.RoleSettings, "", "", queueargs.Stream(""))
 		add(naming.RoleCancelled, "", "", queueargs.Stream(cancelledMaxAge))
@@ -39,12 +39,12 @@ func futureQueues(exchanges, queues []string, queueType string, hasStreams bool)
 	future = append([]routing.Queue{{Name: naming.DeadLetterQueue(exampleEntity), Arguments: keeping}}, future...)
 	for _, queue := range append([]string{exampleEntity}, queues...) {
 		add(naming.RoleRetry, "10", queue, passing)
-		add(naming.RoleDeferred, "", queue, keeping)
+		add(naming.RoleDeferred, "", queue, looked)
 		add(naming.RoleAttempts, "1", queue, classic)
 		if hasStreams { // These need stored settings.
-			add(naming.RoleSessions, "", queue, keeping)
-			add(naming.RoleSession, session, queue, passing)
-			add(naming.RoleState, session, queue, keeping)
+			add(naming.RoleSessions, "", queue, looked)
+			add(naming.RoleSession, session, queue, queueargs.Undelayed(queueargs.DeadLettering(queueType, "")))
+			add(naming.RoleState, session, queue, looked)
 			add(naming.RolePartition, "0", queue, passing)
 			add(naming.RoleIdle, "queue-300000", queue, classic)
 		}

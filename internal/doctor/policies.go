@@ -69,7 +69,7 @@ func newAudit(vhost string, version broker.Version, policies []broker.Policy) *a
 
 // addExisting goes by the policies that the broker has put each queue under. It returns the queues that are entities'.
 func (a *audit) addExisting(rows []queueRow) (entityQueues []string) {
-	exists, m := map[string]bool{}, newMatcher(a.policies, a.version)
+	exists, m := map[string]bool{}, policy.NewMatcher(a.policies, a.version)
 	for _, row := range rows {
 		exists[row.Name] = true
 	}
@@ -77,7 +77,7 @@ func (a *audit) addExisting(rows []queueRow) (entityQueues []string) {
 		queue, governing, role := row.queue(), row.policies(a.policies), roleOf(row.Name)
 		// RabbitMQ 3 names a queue's operator policy only among its statistics, which may be late or off.
 		if row.OperatorPolicy == "" && !a.version.AtLeast(broker.Version{4}) {
-			governing = append(governing, slices.DeleteFunc(m.governing(row.Name, typeOf(queue)), func(p broker.Policy) bool { return !p.Operator })...)
+			governing = append(governing, slices.DeleteFunc(m.Governing(row.Name, typeOf(queue)), func(p broker.Policy) bool { return !p.Operator })...)
 		}
 		found := a.policyHarms(queue, governing)
 		switch {
@@ -97,36 +97,33 @@ func (a *audit) addExisting(rows []queueRow) (entityQueues []string) {
 // addFuture goes by the policies' patterns. It returns a warning for each pattern
 // that it cannot try, if that policy would do harm were it to match everything.
 func (a *audit) addFuture(queues []routing.Queue) (unsure []Check) {
-	m := newMatcher(a.policies, a.version)
+	m := policy.NewMatcher(a.policies, a.version)
 	for _, queue := range queues {
-		for _, f := range a.policyHarms(queue, m.governing(queue.Name, typeOf(queue))) {
+		for _, f := range a.policyHarms(queue, m.Governing(queue.Name, typeOf(queue))) {
 			a.future[f] = cmp.Or(a.future[f], queue.Name)
 		}
 	}
-	for _, p := range m.policies {
-		if p.err == nil {
-			continue
-		}
+	for p, reason := range m.Untried() {
 		assumed := slices.Clone(a.policies)
 		for i := range assumed {
-			if title(assumed[i]) == title(p.Policy) {
+			if title(assumed[i]) == title(p) {
 				assumed[i].Pattern = ""
 			}
 		}
-		if a.wouldHarm(newMatcher(assumed, a.version), p.Policy, queues) {
+		if a.wouldHarm(policy.NewMatcher(assumed, a.version), p, queues) {
 			unsure = append(unsure, Check{
-				Step: stepPolicies, Status: Warning, Advice: "To be safe, exempt them from it:", Command: a.exemption(p.Policy),
-				Detail: fmt.Sprintf("it is unknown whether %s, with the pattern %s, would match relbus.* or a dead-letter queue: %v", title(p.Policy), p.Pattern, p.err),
+				Step: stepPolicies, Status: Warning, Advice: "To be safe, exempt them from it:", Command: a.exemption(p),
+				Detail: fmt.Sprintf("it is unknown whether %s, with the pattern %s, would match relbus.* or a dead-letter queue: %v", title(p), p.Pattern, reason),
 			})
 		}
 	}
 	return unsure
 }
 
-func (a *audit) wouldHarm(m matcher, p broker.Policy, queues []routing.Queue) bool {
+func (a *audit) wouldHarm(m policy.Matcher, p broker.Policy, queues []routing.Queue) bool {
 	scratch := newAudit(a.vhost, a.version, a.policies)
 	return slices.ContainsFunc(queues, func(queue routing.Queue) bool {
-		governs := slices.ContainsFunc(m.governing(queue.Name, typeOf(queue)), func(other broker.Policy) bool { return title(other) == title(p) })
+		governs := slices.ContainsFunc(m.Governing(queue.Name, typeOf(queue)), func(other broker.Policy) bool { return title(other) == title(p) })
 		return governs && len(scratch.policyHarms(queue, []broker.Policy{p})) > 0
 	})
 }

@@ -31,7 +31,13 @@ func Exempt(harmful broker.Policy, all []broker.Policy) broker.Policy {
 		Name: "relbus-exempt-" + harmful.Name, Pattern: ExemptPattern, ApplyTo: cmp.Or(harmful.ApplyTo, "queues"),
 		Priority: max(exemptPriority, harmful.Priority+1), Operator: harmful.Operator, Definition: maps.Clone(harmful.Definition),
 	}
-	if exempt.ApplyTo == "all" {
+	// Some of the keys that go had kept the harmful policy to one type of queue.
+	switch has := func(key string) bool { return harmful.Definition[key] != nil }; {
+	case has(DeliveryLimit), has("dead-letter-strategy"):
+		exempt.ApplyTo = "quorum_queues"
+	case has(MaxAge):
+		exempt.ApplyTo = "streams"
+	case exempt.ApplyTo == "all":
 		exempt.ApplyTo = "queues"
 	}
 	for _, other := range all {

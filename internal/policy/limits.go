@@ -69,7 +69,7 @@ func LimitsOf(q broker.QueuePolicy, version broker.Version) Limits {
 	l.DropsHead = cmp.Or(byPolicy, byArgument) != "reject-publish"
 	l.DeliveryLimit = deliveryLimit(q, version)
 	retry, _ := q.Definition[DelayedRetry].(string)
-	l.HidesReturns = retry != "" && retry != "disabled" && q.Definition["delayed-retry-min"] != nil
+	l.HidesReturns = retry != "" && retry != "disabled" && q.Definition["delayed-retry-min"] != nil && q.Arguments["x-delayed-retry-min"] != int64(0)
 	return l
 }
 

@@ -36,3 +36,12 @@ func Stream(maxAge string) routing.Table {
 	}
 	return arguments
 }
+
+// Undelayed adds to the arguments of a helper queue that is looked through. From
+// RabbitMQ 4.3 on a policy can hide each message that is given back, unless the queue's own delay is 0.
+func Undelayed(arguments routing.Table) routing.Table {
+	if arguments["x-queue-type"] == "quorum" {
+		arguments["x-delayed-retry-min"] = int64(0)
+	}
+	return arguments
+}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/management"
+	"github.com/relbus/relbus/internal/policy"
 	"github.com/relbus/relbus/routing"
 )
 
@@ -40,48 +41,54 @@ func (in *inspector) Policies(ctx context.Context) ([]broker.Policy, error) {
 
 type governedRow struct {
 	queueRow
-	Policy         string               `json:"policy"`
-	OperatorPolicy string               `json:"operator_policy"`
-	Definition     management.Arguments `json:"effective_policy_definition"`
+	Policy         string `json:"policy"`
+	OperatorPolicy string `json:"operator_policy"`
+	// Definition is nil on RabbitMQ 3, which says nothing here of a queue's policies.
+	Definition *management.Arguments `json:"effective_policy_definition"`
 }
 
 func (in *inspector) QueuePolicy(ctx context.Context, queue string) (broker.QueuePolicy, error) {
 	var row governedRow
 	err := in.api.Get(ctx, url.Values{"disable_stats": {"true"}}, &row, "queues", in.vhost, queue)
-	if management.IsNotFound(err) {
-		err = refusef(broker.CodeNotFound, "no queue %q", queue)
-	}
-	if err != nil {
+	switch {
+	case management.IsNotFound(err):
+		return broker.QueuePolicy{}, refusef(broker.CodeNotFound, "no queue %q", queue)
+	case err != nil:
 		return broker.QueuePolicy{}, err
+	case row.Definition == nil:
+		return in.matchPolicies(ctx, row.queue())
 	}
-	governed := broker.QueuePolicy{Queue: row.queue(), Policy: row.Policy, OperatorPolicy: row.OperatorPolicy, Definition: row.Definition}
-	if row.Policy+row.OperatorPolicy != "" && row.Definition == nil {
-		governed.Definition, err = in.definitionByNames(ctx, row)
-	}
-	return governed, err
+	return broker.QueuePolicy{Queue: row.queue(), Policy: row.Policy, OperatorPolicy: row.OperatorPolicy, Definition: *row.Definition}, nil
 }
 
-// definitionByNames is for RabbitMQ 3, which names a queue's policies but leaves out what they say.
-func (in *inspector) definitionByNames(ctx context.Context, row governedRow) (routing.Table, error) {
-	policies, err := in.Policies(ctx)
+// matchPolicies does for RabbitMQ 3 what later versions tell.
+func (in *inspector) matchPolicies(ctx context.Context, queue routing.Queue) (broker.QueuePolicy, error) {
+	governed := broker.QueuePolicy{Queue: queue}
+	all, err := in.Policies(ctx)
 	if err != nil {
-		// The statistics tell any user, once they have caught up with the queue.
-		if in.api.Get(ctx, nil, &row, "queues", in.vhost, row.Name) == nil && row.Definition != nil {
-			return row.Definition, nil
-		}
-		return nil, fmt.Errorf("reading the policy of queue %q: %w", row.Name, err)
+		return governed, err
 	}
-	definition := routing.Table{}
-	for _, policy := range policies { // Operator policies come last. They win, but cannot raise a limit.
-		if policy.Operator && policy.Name != row.OperatorPolicy || !policy.Operator && policy.Name != row.Policy {
-			continue
+	matcher := policy.NewMatcher(all, broker.Version{3})
+	queueType, _ := queue.Arguments["x-queue-type"].(string)
+	for _, p := range matcher.Governing(queue.Name, queueType) {
+		if governed.Definition == nil {
+			governed.Definition = routing.Table{}
 		}
-		for key, value := range policy.Definition {
-			earlier, isLimit := definition[key].(int64)
+		if p.Operator {
+			governed.OperatorPolicy = p.Name
+		} else {
+			governed.Policy = p.Name
+		}
+		// Operator policies come last. They win, but cannot raise a limit.
+		for key, value := range p.Definition {
+			earlier, isLimit := governed.Definition[key].(int64)
 			if later, ok := value.(int64); !ok || !isLimit || later < earlier {
-				definition[key] = value
+				governed.Definition[key] = value
 			}
 		}
 	}
-	return definition, nil
+	for p, reason := range matcher.Untried() {
+		return governed, fmt.Errorf("%w: it does not say whether policy %q governs queue %q: %w", broker.ErrNoManagement, p.Name, queue.Name, reason)
+	}
+	return governed, nil
 }

@@ -1,7 +1,8 @@
-package doctor
+package policy
 
 import (
 	"fmt"
+	"iter"
 	"regexp"
 	"slices"
 	"strings"
@@ -39,8 +40,8 @@ var (
 	applyToNames = map[string]string{"classic": "classic_queues", "quorum": "quorum_queues", "stream": "streams"}
 )
 
-// matcher works out which policies RabbitMQ would put a new queue under.
-type matcher struct {
+// Matcher works out which policies RabbitMQ would put a queue under. It is for one goroutine.
+type Matcher struct {
 	version  broker.Version
 	policies []*pattern
 }
@@ -52,8 +53,9 @@ type pattern struct {
 	err      error
 }
 
-func newMatcher(policies []broker.Policy, version broker.Version) matcher {
-	m := matcher{version: version}
+// NewMatcher takes all the policies of a virtual host.
+func NewMatcher(policies []broker.Policy, version broker.Version) Matcher {
+	m := Matcher{version: version}
 	for _, p := range policies {
 		compiled, err := compile(p.Pattern)
 		m.policies = append(m.policies, &pattern{p, compiled, err})
@@ -82,9 +84,9 @@ func asBytes(text string) string {
 	return b.String()
 }
 
-// governing returns the matching policies of the highest priority, for each of
+// Governing returns the matching policies of the highest priority, for each of
 // the two kinds. Between equals RabbitMQ's choice is undefined, so it returns them all.
-func (m matcher) governing(queue, queueType string) []broker.Policy {
+func (m Matcher) Governing(queue, queueType string) []broker.Policy {
 	best := map[bool][]broker.Policy{}
 	for _, p := range m.policies {
 		rivals := best[p.Operator]
@@ -99,7 +101,18 @@ func (m matcher) governing(queue, queueType string) []broker.Policy {
 	return append(best[false], best[true]...)
 }
 
-func (m matcher) appliesTo(p broker.Policy, queueType string) bool {
+// Untried yields each policy whose pattern could not be tried so far, with the reason. Governing passes over those.
+func (m Matcher) Untried() iter.Seq2[broker.Policy, error] {
+	return func(yield func(broker.Policy, error) bool) {
+		for _, p := range m.policies {
+			if p.err != nil && !yield(p.Policy, p.err) {
+				return
+			}
+		}
+	}
+}
+
+func (m Matcher) appliesTo(p broker.Policy, queueType string) bool {
 	for key := range p.Definition {
 		if slices.Contains(lackedKeys[queueType], key) ||
 			key == "queue-leader-locator" && queueType == "classic" && !m.version.AtLeast(broker.Version{4}) {
