@@ -16,9 +16,6 @@ type Inspector interface {
 	Layout(ctx context.Context) (routing.Layout, error)
 	// Queues lists the queues whose names start with prefix, sorted by name.
 	Queues(ctx context.Context, prefix string) ([]QueueInfo, error)
-	// Unacked counts each queue's unacknowledged messages, by name. It is more
-	// recent than Queues, but for a quorum queue can still be some seconds old.
-	Unacked(ctx context.Context) (map[string]int, error)
 	// Bindings lists the bindings that lead to a queue, as Layout would.
 	Bindings(ctx context.Context, queue string) ([]routing.Binding, error)
 	// Policies lists the virtual host's policies, and then its operator policies,
@@ -36,7 +33,7 @@ type QueueInfo struct {
 	Ready     int
 	Unacked   int
 	Consumers int
-	// Bytes is the size of the bodies, ready and unacked.
+	// Bytes is the size of the bodies, ready and unacked. A quorum queue of RabbitMQ 4.3 adds their properties.
 	Bytes int64
 	// Outgoing counts the expired and rejected messages that a quorum queue keeps
 	// until their dead-letter exchange leads to a queue that takes them.

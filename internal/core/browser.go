@@ -18,22 +18,30 @@ type Browser struct {
 	depth, taken int
 	batch        []broker.Delivery
 	removed      []bool
+	// strays counts those that Next has removed.
+	strays int
 }
 
 // Browse opens a Browser. With alone, it first waits for others that browse alone, so that it misses nothing.
 func (b *Bus) Browse(ctx context.Context, queue string, alone bool) (*Browser, error) {
-	br := &Browser{lock: &lock{}, depth: -1}
-	var err error
+	l := &lock{}
 	if alone {
-		if br.lock, err = b.lock(ctx, queueLock(queue)); err != nil {
+		var err error
+		if l, err = b.lock(ctx, queueLock(queue)); err != nil {
 			return nil, b.explain(queueSubject(queue), err)
 		}
 	}
-	if br.cursor, err = b.openCursor(ctx, queue); err != nil {
-		br.lock.release(ctx)
+	return b.browseUnder(ctx, queue, l)
+}
+
+// browseUnder takes over a lock.
+func (b *Bus) browseUnder(ctx context.Context, queue string, l *lock) (*Browser, error) {
+	c, err := b.openCursor(ctx, queue)
+	if err != nil {
+		l.release(ctx)
 		return nil, b.explain(queueSubject(queue), err)
 	}
-	return br, nil
+	return &Browser{cursor: c, lock: l, depth: -1}, nil
 }
 
 // Next returns up to n more messages, and none at the end. What lies in a DLQ
@@ -50,7 +58,7 @@ func (br *Browser) Next(ctx context.Context, n int) ([]broker.Delivery, error) {
 			if !c.bus.isStray(ctx, d.Message, arrived) {
 				return false
 			}
-			br.taken, br.depth = br.taken-1, br.depth-1
+			br.taken, br.depth, br.strays = br.taken-1, br.depth-1, br.strays+1
 			_ = c.reader.Settle(d.Tag, broker.Ack) // If this fails, it is met again.
 			return true
 		})

@@ -108,7 +108,7 @@ func New(config Config) *Bus {
 	b.open, b.endOpen = context.WithCancel(b.life)
 	b.publishing, b.control = b.newLine("publish"), b.newLine("consume")
 	b.catalog, b.cancelled = newCatalog(b), newCancellations(b)
-	b.policies, b.storage, b.deadLetters = newPolicies(b), newStorage(b), deadLetters{b}
+	b.policies, b.storage, b.deadLetters = newPolicies(b), newStorage(b), deadLetters{b, newHints[int]()}
 	b.returnLimits = &returnLimits{bus: b, turn: newTurn(), measured: newHints[measuredLimit]()}
 	b.renewals = &renewals{bus: b, at: newHints[time.Time]()}
 	b.newQueues = &newQueues{bus: b, unfinished: newHints[time.Time]()}

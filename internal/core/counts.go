@@ -106,7 +106,9 @@ func (b *Bus) Counts(ctx context.Context, entities []Entity, exact bool) ([]Coun
 	}
 	counts := make([]Counts, len(entities))
 	for i := range counts {
-		counts[i] = tallies.holdings[i].Counts
+		if counts[i] = tallies.holdings[i].Counts; exact {
+			counts[i].Dead -= b.deadLetters.dropStrays(ctx, entities[i].Ref, counts[i].Dead)
+		}
 	}
 	return counts, nil
 }

@@ -130,8 +130,13 @@ func (c *cursor) consume(ctx context.Context, n int) (taken []broker.Delivery, e
 
 // keep marks a message to be given back, and forgets its body if it can.
 func (c *cursor) keep(ctx context.Context, tag uint64, m *broker.Message) {
+	c.keepReturned(ctx, tag, m, wire.Returns(m))
+}
+
+// keepReturned is keep for a message whose headers may no longer say how often it has been returned.
+func (c *cursor) keepReturned(ctx context.Context, tag uint64, m *broker.Message, returns int64) {
 	kept := keptMessage{tag: tag}
-	if c.isNearLimit(ctx, m) {
+	if c.isNearLimit(ctx, returns) {
 		d := wire.Redraft(m)
 		if d.Expiration != "" {
 			d.KeepExpiry(time.Now())
@@ -141,9 +146,9 @@ func (c *cursor) keep(ctx context.Context, tag uint64, m *broker.Message) {
 	c.kept = append(c.kept, kept)
 }
 
-// isNearLimit reports whether giving m back could make the broker drop, dead-letter or hide it.
-func (c *cursor) isNearLimit(ctx context.Context, m *broker.Message) bool {
-	returns, lease := wire.Returns(m), policyLease
+// isNearLimit reports whether one more return could make the broker drop, dead-letter or hide a message.
+func (c *cursor) isNearLimit(ctx context.Context, returns int64) bool {
+	lease := policyLease
 	if c.isPrefetch {
 		if lease = slowPolicyLease; returns == 0 {
 			return false

@@ -20,7 +20,11 @@ import (
 const minRetention = time.Hour
 
 // deadLetters puts messages into dead-letter queues.
-type deadLetters struct{ bus *Bus }
+type deadLetters struct {
+	bus *Bus
+	// sifted has the depth at which each DLQ was last seen to hold no stray.
+	sifted hints[int]
+}
 
 // publish dead-letters an entity's messages. A reject would do it in one step,
 // but carries no reason, and drops the message if the queue has no dead-letter exchange.
@@ -106,4 +110,36 @@ func (d deadLetters) restoreExpired(ctx context.Context, ref mapping.Ref) bool {
 	// The binding is for the broker's own dead letters. Ours arrive without it.
 	_ = b.bind(ctx, routing.Binding{Source: naming.DeadLetterExchange(ref.Queue()), Destination: name, Key: key})
 	return true
+}
+
+// dropStrays goes through a subscription's DLQ, if messages that its rules exclude
+// can have expired into that, and says how many it has removed. It does not wait for another who is looking.
+func (d deadLetters) dropStrays(ctx context.Context, ref mapping.Ref, depth int) (dropped int) {
+	b, queue := d.bus, DeadQueue(ref)
+	if last, _ := d.sifted.Get(queue); depth == 0 || depth == last {
+		return 0
+	}
+	if e := b.catalog.stored(ref); e == nil || !e.evaluates {
+		return 0
+	}
+	l, _ := b.tryLock(ctx, queueLock(queue), true)
+	if l == nil {
+		return 0
+	}
+	browser, err := b.browseUnder(ctx, queue, l)
+	if err != nil {
+		return 0
+	}
+	defer browser.Close(ctx)
+	for seen := 0; seen < MaxPeekDepth; {
+		batch, err := browser.Next(ctx, batchSize)
+		if err != nil {
+			return browser.strays
+		}
+		if seen += len(batch); len(batch) == 0 {
+			break
+		}
+	}
+	d.sifted.Add(queue, depth-browser.strays)
+	return browser.strays
 }

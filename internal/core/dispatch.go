@@ -252,7 +252,7 @@ func (d *dispatcher) createSessions(ctx context.Context, ids []string) error {
 			arguments = queueargs.Keeping(b.queueType())
 		}
 		arguments[sessionArgument] = id
-		queues[i] = routing.Queue{Name: d.sessionQueue(id), Arguments: arguments}
+		queues[i] = routing.Queue{Name: d.sessionQueue(id), Arguments: queueargs.Undelayed(arguments)}
 	}
 	if err := b.newQueues.ensure(ctx, queues...); err != nil {
 		return err

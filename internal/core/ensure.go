@@ -126,9 +126,13 @@ func (b *Bus) apply(ctx context.Context, definitions []mapping.Definition) error
 		return err
 	}
 	// What the broker may lack comes first, so that it fails with nothing changed.
+	hashing := slices.DeleteFunc(slices.Clone(p.add.Exchanges), func(e routing.Exchange) bool { return e.Type != routing.ConsistentHash })
+	if err := b.addExchanges(ctx, hashing, nil); err != nil {
+		return err
+	}
 	if len(p.records) > 0 {
 		if err := b.catalog.journal.stream.declare(ctx); err != nil {
-			return err
+			return errors.Join(err, b.removeStrays(ctx, routing.Layout{Exchanges: hashing}))
 		}
 	}
 	if err := b.addExchanges(ctx, p.add.Exchanges, definitions); err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/broker/rabbit"
 	"github.com/relbus/relbus/internal/wire"
 )
 
@@ -84,7 +85,7 @@ func (b *Bus) explain(subject any, err error) error {
 		return Errorf(CodeNotFound, "%v was not found: %w: %s", subject, err, createHint)
 	case broker.Is(err, broker.CodeAccessRefused):
 		return Errorf(CodeUnauthorizedAccess, "%v: %w", subject, err)
-	case isTransient(err), errors.Is(err, broker.ErrTLS):
+	case isTransient(err), errors.Is(err, broker.ErrTLS), isAtLimit(err):
 		return Errorf(CodeConnectionLost, "%v: %w", subject, err)
 	default:
 		return fmt.Errorf("%v: %w", subject, err)
@@ -97,6 +98,12 @@ func isBareContextError(err error) bool {
 
 func isTransient(err error) bool {
 	return errors.Is(err, broker.ErrClosed) || errors.Is(err, broker.ErrUnavailable)
+}
+
+// isAtLimit reports whether the broker allows no more connections or channels.
+func isAtLimit(err error) bool {
+	_, reached := rabbit.ReachedLimit(err)
+	return reached
 }
 
 func isMissing(err error) bool {

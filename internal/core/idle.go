@@ -175,10 +175,10 @@ func (b *Bus) isBusy(ctx context.Context, e *entity) (bool, error) {
 			return true, err
 		}
 		for _, queue := range append(partitions(d), d.Queue()) {
-			stats, err := b.stat(ctx, queue)
+			stats, answered, err := b.timedStat(ctx, queue, true)
 			if isMissing(err) {
 				continue
-			} else if err != nil || stats.Consumers > 0 {
+			} else if !answered || stats.Consumers > 0 {
 				return true, err
 			}
 			// As on the service bus, a subscription that only fills up is idle.

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -142,11 +143,11 @@ func (l *ladder) waiting(ctx context.Context) (total int, err error) {
 		}
 	}
 	for _, queue := range l.names(height) {
-		ready, err := l.bus.ready(ctx, queue)
-		if err != nil {
-			return 0, err
+		stats, answered, err := l.bus.timedStat(ctx, queue, true)
+		if !answered && !isMissing(err) {
+			return 0, cmp.Or(err, fmt.Errorf("%w: queue %q does not answer", broker.ErrUnavailable, queue))
 		}
-		total += ready
+		total += stats.Ready
 	}
 	return total, nil
 }

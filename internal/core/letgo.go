@@ -56,7 +56,7 @@ func (s *source) emptyTap(ctx context.Context, t *tap) error {
 
 	leaving = s.storeChanges(ctx, t, leaving)
 	for _, h := range leaving {
-		c.keep(ctx, h.tag, h.msg)
+		c.keepReturned(ctx, h.tag, h.msg, h.returns)
 	}
 	err := c.giveBack(ctx)
 

@@ -3,7 +3,6 @@ package core
 import (
 	"context"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
@@ -65,15 +64,7 @@ func (b *Bus) mayExpire(ctx context.Context, queue *broker.QueueInfo) bool {
 		return true
 	}
 	policy, err := b.inspector.QueuePolicy(ctx, queue.Name)
-	if err != nil || policy.Definition["expires"] != nil {
-		return true
-	}
-	if conn := b.control.current(); policy.Policy != "" || conn != nil && conn.Version().AtLeast(broker.Version{4}) {
-		return false
-	}
-	// RabbitMQ 3 names a queue's policies only in its statistics, so any policy may be this queue's.
-	policies, err := b.inspector.Policies(ctx)
-	return err != nil || slices.ContainsFunc(policies, func(p broker.Policy) bool { return p.Definition["expires"] != nil })
+	return err != nil || policy.Definition["expires"] != nil
 }
 
 // restat asks a queue for its depth and consumers, and reports whether it got

@@ -60,7 +60,7 @@ func (s *source) readNote(ctx context.Context, h *held) {
 	ctx, cancel := context.WithTimeout(ctx, asideTimeout)
 	defer cancel()
 	stats, err := s.declareNote(ctx, h)
-	if isDenied(err) && wire.Returns(h.msg) >= maxReturns {
+	if isDenied(err) && h.returns >= maxReturns {
 		h.attempts = 1<<31 - 1
 	}
 	if stats.Ready == 0 {

@@ -60,10 +60,5 @@ func (s *Sender) sendForeign(ctx context.Context, kind mapping.Kind, messages []
 			messages[i].Sequence = b.local.sequencer.Next()
 		}
 	}
-	defer b.relayAround(s.name, false)
-	route := func(messages []broker.Message) error { return s.route(ctx, e, messages) }
-	if window := settings.DuplicateWindow; window > 0 {
-		return b.seenBy(s.name, window).sendOnce(ctx, e, messages, route)
-	}
-	return route(messages)
+	return s.sendStamped(ctx, e, messages)
 }

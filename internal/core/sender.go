@@ -60,6 +60,11 @@ func (s *Sender) send(ctx context.Context, messages []broker.Message) error {
 		}
 	}
 	b.local.sequencer.Stamp(messages)
+	return s.sendStamped(ctx, e, messages)
+}
+
+func (s *Sender) sendStamped(ctx context.Context, e *entity, messages []broker.Message) error {
+	b := s.bus
 	defer b.relayAround(s.name, false)
 	if e != nil && e.Settings.DuplicateWindow > 0 {
 		return b.seenBy(s.name, e.Settings.DuplicateWindow).sendOnce(ctx, e, messages, func(fresh []broker.Message) error {

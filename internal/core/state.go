@@ -60,7 +60,7 @@ func (s *Session) SetState(ctx context.Context, state []byte) error {
 
 func (d *dispatcher) writeState(ctx context.Context, id string, state []byte) error {
 	b := d.bus
-	queue := routing.Queue{Name: d.stateQueue(id), Arguments: queueargs.Keeping(b.queueType())}
+	queue := routing.Queue{Name: d.stateQueue(id), Arguments: queueargs.Undelayed(queueargs.Keeping(b.queueType()))}
 	queue.Arguments["x-max-length"], queue.Arguments[sessionArgument] = int64(1), id
 	m := broker.Message{Key: queue.Name, Sequence: b.local.sequencer.Next(), Body: state}
 	for isRepeat := false; ; isRepeat = true {
@@ -212,11 +212,11 @@ func (d *dispatcher) isListed(ctx context.Context, id string, queue broker.Queue
 		return true, nil
 	case stateAfter == nil:
 		// An owner's messages are unacked, which only the lagging statistics show.
-		stats, err := d.bus.stat(ctx, queue.Name)
+		stats, answered, err := d.bus.timedStat(ctx, queue.Name, true)
 		if isMissing(err) {
 			return false, nil
 		}
-		return stats.Ready > 0 || stats.Consumers > 0, err
+		return err == nil && (!answered || stats != broker.QueueStats{}), err
 	case isState:
 		m, err := d.readState(ctx, id)
 		return m != nil && m.Sequence >= wire.SequenceAt(stateAfter.Add(time.Microsecond)), err

@@ -151,7 +151,7 @@ func checkRoom(l limits, ready int, messages []broker.Message, effect string) er
 
 // keepingQueue describes a helper queue that refuses a message when it is full, rather than drop an older one.
 func (b *Bus) keepingQueue(name string) routing.Queue {
-	arguments := queueargs.Keeping(b.queueType())
+	arguments := queueargs.Undelayed(queueargs.Keeping(b.queueType()))
 	arguments["x-overflow"] = "reject-publish"
 	return routing.Queue{Name: name, Arguments: arguments}
 }

@@ -68,6 +68,8 @@ type held struct {
 	notBefore   time.Time
 	lockedUntil time.Time
 	key         string
+	// returns is how often the broker had had it back. Msg may be replaced by a copy that does not say.
+	returns int64
 	// attempts counts failed deliveries.
 	attempts uint32
 	// suspect says that another process may have died holding it.
@@ -93,9 +95,10 @@ func (s *source) add(t *tap, deliveries []broker.Delivery) {
 		t.lastRank++
 		*h = held{msg: d.Message, tap: t, tag: d.Tag, rank: t.lastRank, consumer: t.consumer, arrived: now, marks: marks, attempts: wire.Attempts(d.Message)}
 		if d.Redelivered {
+			h.returns = wire.Returns(h.msg)
 			known, isKnown := s.returned[lifeOf(h.msg)]
 			// One return, where the queue counts them, is too common to suspect.
-			h.attempts, h.suspect = max(h.attempts, known), !isKnown && wire.Returns(h.msg) != 1 || t.kind.isOrdered()
+			h.attempts, h.suspect = max(h.attempts, known), !isKnown && h.returns != 1 || t.kind.isOrdered()
 		}
 		if t.kind == tapPartition {
 			h.key, _ = wire.Text(h.msg, filter.PartitionKey)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/policy"
+	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/naming"
 )
 
@@ -103,7 +104,7 @@ func (d *dispatcher) nextSession(ctx context.Context) (session *Session, err err
 		if !isSpent {
 			if session, isSpent, err = d.tryTicket(ctx, id); session != nil {
 				c.inReturns = false
-				if c.isNearLimit(ctx, t.Message) {
+				if c.isNearLimit(ctx, wire.Returns(t.Message)) {
 					// If its owner died, the broker would drop it. So it goes back as a copy, and others pass it by.
 					c.keepAll(ctx, tickets)
 					c.close(ctx)

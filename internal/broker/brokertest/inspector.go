@@ -101,6 +101,9 @@ func queues(f *fixture) {
 	list := func(prefix string) []broker.QueueInfo {
 		infos, err := f.inspector.Queues(f.ctx, prefix)
 		f.must(err)
+		for i := range infos {
+			infos[i].Unknown = 0 // On RabbitMQ a new queue has no statistics yet.
+		}
 		return infos
 	}
 	f.equal("the number of queues", len(list("")), 5)
@@ -116,7 +119,4 @@ func queues(f *fixture) {
 		withProperties := f.queueType == "quorum" && f.atLeast(4, 3) && q.Bytes > 10 && q.Bytes%5 == 0
 		return q.Ready == 3 && q.Unacked == 2 && q.Consumers == 1 && (q.Bytes == 10 || withProperties)
 	})
-	unacked, err := f.inspector.Unacked(f.ctx)
-	f.must(err)
-	f.equal("unacked", []int{unacked["a.(1"], unacked["a.(2"]}, []int{2, 0})
 }

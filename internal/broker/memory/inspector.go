@@ -50,22 +50,6 @@ func (b *Broker) Queues(ctx context.Context, prefix string) ([]broker.QueueInfo,
 	return infos, nil
 }
 
-// Unacked implements broker.Inspector.
-func (b *Broker) Unacked(ctx context.Context) (map[string]int, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	b.mu.Lock()
-	defer b.unlock()
-	unacked := make(map[string]int, len(b.queues))
-	for name, q := range b.queues {
-		if q.owner == nil {
-			unacked[name] = q.unacked
-		}
-	}
-	return unacked, nil
-}
-
 // Bindings implements broker.Inspector.
 func (b *Broker) Bindings(ctx context.Context, queue string) ([]routing.Binding, error) {
 	if err := ctx.Err(); err != nil {

@@ -44,18 +44,3 @@ func (in *inspector) Totals(ctx context.Context, names []string) (map[string]bro
 	}
 	return totals, nil
 }
-
-// Unacked leaves out the queues that do not tell.
-func (in *inspector) Unacked(ctx context.Context) (map[string]int, error) {
-	var rows []queueRow
-	if err := in.api.Get(ctx, totalsQuery(), &rows, "queues", in.vhost); err != nil {
-		return nil, in.explain(err)
-	}
-	unacked := make(map[string]int, len(rows))
-	for _, row := range rows {
-		if info := row.info(); info.Unknown&broker.FigureUnacked == 0 {
-			unacked[row.Name] = info.Unacked
-		}
-	}
-	return unacked, nil
-}
