@@ -31,7 +31,6 @@ func TestFaultOnAPrivateNode(t *testing.T) {
 	t.Run("BrokerKilled", func(t *testing.T) {
 		sendQuorum, checkQuorum := faultBeforeKill(faultOn(t, node, "quorum"))
 		sendClassic, checkClassic := faultBeforeKill(faultOn(t, node, "classic"))
-		time.Sleep(2 * time.Second) // A killed RabbitMQ forgets a quorum queue that it has only just created.
 		sendQuorum()
 		sendClassic()
 		node.Kill()

@@ -106,7 +106,7 @@ func procDelay(d time.Duration) func(uint32) time.Duration {
 func procOffline(t *testing.T, test func(t *testing.T, f *fixture)) {
 	t.Helper()
 	t.Parallel()
-	runOn(t, backends[:1], false, test)
+	runOn(t, offlineBackends, false, test)
 }
 
 func TestProcessorBoundsConcurrencyAndLeavesTheRestToOthers(t *testing.T) {
