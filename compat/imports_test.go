@@ -14,6 +14,7 @@ var layers = []string{
 	"routing",
 	"filter",
 	"internal/broker",
+	"internal/policy",
 	"internal/wire",
 	"mapping",
 	"internal/broker/memory",

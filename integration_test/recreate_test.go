@@ -215,7 +215,9 @@ func TestARemadeQueueHasSeenNoID(t *testing.T) {
 		} {
 			remake()
 			send(other, "a", "b", "c", "d", "e")
-			send(f, "x", "x", "a")
+			send(f, "x")
+			other.ensure(queue) // This leaves what exists as it is.
+			send(f, "x", "a")
 			holds("a", "b", "c", "d", "e", "x")
 		}
 	})

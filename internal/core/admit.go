@@ -92,11 +92,14 @@ func (b *Bus) isStray(ctx context.Context, m *broker.Message, arrived marks) boo
 	if cancelled, _ := b.cancelled.covers(ctx, alive, arrived.cancelled); cancelled {
 		return true
 	}
-	if b.catalog.journal.catchUp(ctx, arrived.settings) != nil {
+	if b.catalog.refresh(ctx, receiverLease) != nil {
 		return false
 	}
 	e := b.catalog.ownerOf(death.Source)
-	if e == nil || !e.evaluates || e.unreadable != nil {
+	if e == nil || !e.evaluates || b.catalog.journal.catchUp(ctx, arrived.settings) != nil {
+		return false
+	}
+	if e = b.catalog.stored(e.Ref); e == nil || e.unreadable != nil {
 		return false
 	}
 	// A DLQ can outlive its entity, and the rules of an earlier one of that name are not known.

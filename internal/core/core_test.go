@@ -11,8 +11,10 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/relbus/relbus/filter"
+	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/endpoint"
 	"github.com/relbus/relbus/mapping"
+	"github.com/relbus/relbus/routing"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -79,6 +81,31 @@ func TestVersionOneRecords(t *testing.T) {
 	} {
 		if got, err := json.Marshal(r); err != nil || string(got) != want {
 			t.Errorf("wrote %s, %v\nwant  %s", got, err, want)
+		}
+	}
+}
+
+func TestACancellationOfTheFirstReleaseHoldsForAnyEntity(t *testing.T) {
+	b := newOfflineBus(t)
+	b.cancelled.apply([]byte(cancelledV1))
+	b.cancelled.apply([]byte(`{"v":1,"at":5,"sequences":[8],"entity":"a"}`))
+	inLadderOf := func(entity string) routing.Table {
+		return routing.Table{"x-death": []any{routing.Table{"queue": "relbus.schedule-5." + entity, "reason": "expired"}}}
+	}
+	for _, c := range []struct {
+		sequence int64
+		headers  routing.Table
+		want     bool
+	}{
+		{7, routing.Table{"relbus-scheduled-on": "b"}, true},
+		{8, routing.Table{"relbus-scheduled-on": "a"}, true},
+		{8, routing.Table{"relbus-scheduled-on": "b"}, false},
+		{8, inLadderOf("a"), true}, // The first release wrote no such header.
+		{8, inLadderOf("b"), false},
+	} {
+		c.headers["relbus-scheduled"] = int64(6)
+		if got, err := b.cancelled.covers(t.Context(), &broker.Message{Sequence: c.sequence, Headers: c.headers}, 0); got != c.want || err != nil {
+			t.Errorf("%+v: got %v, %v", c, got, err)
 		}
 	}
 }

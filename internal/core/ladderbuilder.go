@@ -16,6 +16,9 @@ import (
 // somebody has unbound it. The broker writes each bind to disk, even one that changes nothing.
 const rebindEvery = time.Second
 
+// rebuildEvery is how often messages that come early can have a ladder declared again.
+const rebuildEvery = 10 * time.Second
+
 // ladderBuilder makes sure that a ladder stands. A confirm shows only that a
 // message has reached its first rung, so the rest of its way is checked before each publish.
 type ladderBuilder struct {
@@ -24,6 +27,8 @@ type ladderBuilder struct {
 	// Checks are numbered, so that one serves all who asked before it began.
 	begun      atomic.Uint64
 	distrusted atomic.Bool
+	// builtAt is in Unix nanoseconds.
+	builtAt atomic.Int64
 
 	// turn guards the rest.
 	turn turn
@@ -41,6 +46,13 @@ type ladderBuilder struct {
 
 // distrust has the next check declare everything again.
 func (l *ladderBuilder) distrust() { l.distrusted.Store(true) }
+
+// suspect is distrust for a ladder that has let a message through early. A rung may have lost its binding, or a policy may be the cause.
+func (l *ladderBuilder) suspect() {
+	if time.Since(time.Unix(0, l.builtAt.Load())) >= rebuildEvery {
+		l.distrust()
+	}
+}
 
 // verify returns once the rungs up to top were seen to lead to their owner,
 // after the call began. It returns the owner's queue, if that is no topic.
@@ -97,6 +109,7 @@ func (l *ladderBuilder) check(ctx context.Context, top int) error {
 		err = l.adopt(ctx, conn, top, err)
 	}
 	l.builtOn, l.height, l.boundAt = conn, top, start
+	l.builtAt.Store(start.UnixNano())
 	return err
 }
 

@@ -17,7 +17,7 @@ const (
 	policyLease = time.Second
 	// slowPolicyLease is for giving back a prefetch, which every plain receiver does.
 	slowPolicyLease = 30 * time.Second
-	// noManagementLease is how long a client goes without asking again for what the API has never given it.
+	// noManagementLease is the longest that a client goes without asking again for what the API has never given it.
 	noManagementLease = time.Minute
 	policyTimeout     = 10 * time.Second
 )
@@ -47,6 +47,8 @@ type policies struct {
 	// The API is not asked for the list before listAfter, nor for anything before askAfter.
 	listAfter, askAfter time.Time
 	hasAnswered         bool
+	// failingSince is when the API first failed, if it has never answered.
+	failingSince time.Time
 }
 
 type queueLimits struct {
@@ -96,7 +98,7 @@ func (p *policies) patience(ctx context.Context) (context.Context, context.Cance
 	if deadline, ok := ctx.Deadline(); ok {
 		wait = min(wait, time.Until(deadline)/2)
 	}
-	if !p.hasAnswered && !p.askAfter.IsZero() {
+	if !p.hasAnswered && !p.failingSince.IsZero() {
 		wait = 0
 	}
 	return context.WithTimeout(ctx, wait)
@@ -169,10 +171,12 @@ func (p *policies) readQueue(ctx context.Context, queue string) {
 	case p.hasAnswered:
 		p.askAfter = time.Now().Add(policyLease)
 	default:
-		if p.askAfter.IsZero() {
-			b.log.Info("the broker's policies cannot be read, so check them with `relbus doctor`", "error", err)
+		if p.failingSince.IsZero() {
+			p.failingSince = start
+			b.log.Warn("the broker's policies cannot be read, so check them with `relbus doctor`", "error", err)
 		}
-		p.askAfter = time.Now().Add(noManagementLease)
+		// It may only be starting, so ask again soon at first.
+		p.askAfter = time.Now().Add(min(max(time.Since(p.failingSince), policyLease), noManagementLease))
 	}
 }
 

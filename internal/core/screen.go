@@ -10,6 +10,7 @@ import (
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/policy"
 	"github.com/relbus/relbus/internal/wire"
+	"github.com/relbus/relbus/naming"
 )
 
 const (
@@ -115,6 +116,7 @@ func (s *source) delayAgain(ctx context.Context, h *held, left time.Duration) {
 	if left > postponement && left <= MaxDelay && h.tap.kind == tapShared && s.bus.publishing.blocked() == "" {
 		ctx, cancel := context.WithTimeout(ctx, asideTimeout)
 		defer cancel()
+		s.bus.ladderTo(naming.RoleRetry, s.queue).builder.suspect()
 		if s.retryLater(ctx, h, left) == nil {
 			return
 		}

@@ -61,7 +61,7 @@ var (
 		{slices.Concat(delayRoles, sessionRoles, partitions), []string{policy.Overflow}, weakensOverflow},
 		{[]naming.Role{roleSink}, []string{policy.Overflow}, stallsOldSink},
 		{[]naming.Role{naming.RoleAttempts}, timeKeys, "can reset the count of a message's crashes"},
-		{[]naming.Role{naming.RoleIdle}, []string{policy.Expires}, "can cut AutoDeleteOnIdle short"},
+		{[]naming.Role{naming.RoleIdle}, []string{policy.Expires}, "switches a longer AutoDeleteOnIdle off"},
 		{[]naming.Role{naming.RoleSettings}, retainKeys, "can erase stored settings and rules"},
 		{[]naming.Role{naming.RoleSeen}, retainKeys, "can make duplicate detection forget ids"},
 		{[]naming.Role{naming.RoleCancelled}, retainKeys, "can let cancelled schedules arrive"},
