@@ -253,8 +253,13 @@ func faultBeforeKill(f *fixture) (send, check func()) {
 		deferred, err := receiver.ReceiveDeferredMessages(f.ctx, []int64{*held[1].SequenceNumber}, nil)
 		f.ok(err)
 		f.equal(bodiesOf(deferred), []string{"deferred"})
+		// The broker confirms no ack, and can forget those of its last moments. Such messages are then in both places.
+		locked := fresh.receiveOne(receiver)
+		for ; string(locked.Body) != "locked"; locked = fresh.receiveOne(receiver) {
+			f.ok(receiver.CompleteMessage(f.ctx, locked, nil))
+		}
 		// The stored MaxDeliveryCount dead-letters it at its first failure.
-		f.ok(receiver.AbandonMessage(f.ctx, fresh.receiveOne(receiver), nil))
+		f.ok(receiver.AbandonMessage(f.ctx, locked, nil))
 		fresh.holds(fresh.deadReceiver("jobs"), "dead", "locked")
 
 		for later := fresh.receiver("later"); len(scheduled) > 0; {

@@ -89,7 +89,7 @@ func (l *ladderBuilder) check(ctx context.Context, top int) error {
 	if err != nil {
 		return err
 	}
-	if !l.distrusted.Swap(false) && l.builtOn == conn && l.height >= top {
+	if !l.distrusted.Swap(false) && l.height >= top && !isGone(l.builtOn) {
 		if err = l.stat(ctx, conn, top); err == nil && (!l.hasWitness || time.Since(l.boundAt) >= rebindEvery) {
 			l.boundAt = time.Now()
 			if err = l.bus.bind(ctx, l.exit()); isDenied(err) {
