@@ -111,16 +111,17 @@ func (c *child) dieIfOrdered(order string) {
 
 // watchMoves lets the child die in the middle of the given moves.
 func (c *child) watchMoves(moves ...chaosMove) {
-	core.Intercept(core.BusOf(c.client).Endpoint(), func(conn broker.Conn) broker.Conn { return mortalConn{conn, c, moves} })
+	core.Intercept(core.BusOf(c.client).Endpoint(), func(conn broker.Conn) broker.Conn { return &mortalConn{conn, c, moves} })
 }
 
+// mortalConn is used by pointer, because the core compares connections.
 type mortalConn struct {
 	broker.Conn
 	child *child
 	moves []chaosMove
 }
 
-func (m mortalConn) Publish(ctx context.Context, exchange string, messages []broker.Message, mandatory bool) []error {
+func (m *mortalConn) Publish(ctx context.Context, exchange string, messages []broker.Message, mandatory bool) []error {
 	for _, move := range m.moves {
 		// A message with no body is one of relbus's probes.
 		if len(messages) == 0 || len(messages[0].Body) == 0 || !move.is(exchange, messages[0].Key) {

@@ -146,6 +146,11 @@ func (r *chaosRun) awaitFlow(after string, limit func(chaosInbox) time.Duration)
 	}
 	for waiting := slices.Clone(r.inboxes); len(waiting) > 0; time.Sleep(10 * time.Millisecond) {
 		took := time.Since(start).Round(time.Millisecond)
+		for role, p := range r.children {
+			if p.isGone() {
+				r.t.Fatalf("after %q, the %s has stopped by itself, with %v", after, role, p.cmd.ProcessState)
+			}
+		}
 		var stalled []string
 		waiting = slices.DeleteFunc(waiting, func(inbox chaosInbox) bool {
 			switch was, is := before[inbox.name()], r.ledger.position(inbox); {
