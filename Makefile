@@ -1,5 +1,6 @@
 GOLANGCI_LINT ?= golangci-lint
-TESTFLAGS ?= -race -count=1 -timeout 15m
+# Most tests wait for the broker or the clock, so more run at once than there are cores. The timeout allows for a busy machine.
+TESTFLAGS ?= -race -count=1 -parallel 5 -timeout 60m
 SEED ?= 1
 VERSIONS ?= 4.2.5 3.13.7
 
