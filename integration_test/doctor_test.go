@@ -125,7 +125,7 @@ func TestDoctorsCommandsExemptTheQueues(t *testing.T) {
 	if o.version().AtLeast(broker.Version{4, 3}) {
 		o, u = inVHost("retry")
 		o.catchAll("policies", "later", "queues", 0, policyDefinition{"delayed-retry-type": "all", "delayed-retry-min": 1000})
-		o.runPrintedCommands(node, u.exits(3, "doctor").prints(`delayed-retry-type=all of policy "later" makes relbus refuse sessions`), 1)
+		o.runPrintedCommands(node, u.exits(3, "doctor").prints(`delayed-retry-type=all of policy "later" makes relbus refuse partitions`), 1)
 		u.ok("doctor")
 	}
 }

@@ -189,7 +189,7 @@ func TestFaultEveryCallEndsWithItsContext(t *testing.T) {
 		"cancel":           func(c ctx) error { return sender.CancelScheduledMessages(c, []int64{1}, nil) },
 		"receive":          func(c ctx) error { return only(receiver.ReceiveMessages(c, 1, nil)) },
 		"receive deferred": func(c ctx) error { return only(receiver.ReceiveDeferredMessages(c, []int64{1}, nil)) },
-		"peek":             func(c ctx) error { return only(receiver.PeekMessages(c, 1, nil)) },
+		"peek":             func(c ctx) error { return only(receiver.PeekMessages(c, len(held)+1, nil)) },
 		"complete":         func(c ctx) error { return receiver.CompleteMessage(c, held[0], nil) },
 		"abandon":          func(c ctx) error { return receiver.AbandonMessage(c, held[1], changes) },
 		"dead-letter":      func(c ctx) error { return receiver.DeadLetterMessage(c, held[2], nil) },

@@ -74,22 +74,19 @@ func (p *peek) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	// Stop consuming, or this client would be pushed later messages while the peek has the earlier ones.
-	if err := p.bus.finish(ctx, p.stopSharedConsumers); err != nil {
-		return err
-	}
-	holdsAll, err := p.holdSessionIfLimited(ctx)
+	resume, err := p.pauseConsumers(ctx)
 	if err != nil {
 		return err
 	}
+	defer resume()
 	for _, h := range p.snapshot() {
 		if err := p.consider(ctx, h.msg, h.attempts, h.tap.kind == tapDeferred); err != nil {
 			return err
 		}
 	}
 	for _, queue := range p.queues(p.entity) {
-		if holdsAll {
-			break
+		if p.session != nil && p.session.isLimited {
+			break // The snapshot has them all.
 		}
 		if err := p.look(ctx, queue, false); err != nil {
 			return err
@@ -104,52 +101,68 @@ func (p *peek) run(ctx context.Context) (err error) {
 	return p.look(ctx, deferredQueue(p.queue), true)
 }
 
-// holdSessionIfLimited takes all of a session's messages if its queue has a
-// delivery limit. Giving some back again and again would have them replaced by copies, behind the others.
-func (s *source) holdSessionIfLimited(ctx context.Context) (holdsAll bool, err error) {
-	if s.session == nil || !s.session.isLimited {
-		return false, nil
-	}
-	return true, s.bus.finish(ctx, func(ctx context.Context) error {
+// pauseConsumers keeps messages from passing between this client and the broker
+// until resume is called. A peek looks at both in turn, and would miss such a message or show it twice.
+func (s *source) pauseConsumers(ctx context.Context) (resume func(), err error) {
+	b := s.bus
+	stopped, resumed := make(chan error, 1), make(chan struct{})
+	// Stopping a consumer must not be left half done, so it does not go by the caller's context.
+	if !b.spawn(func() {
+		stopping, cancel := context.WithTimeout(b.open, choreTimeout)
+		defer cancel()
 		if err := s.io.take(ctx); err != nil {
-			return err
+			stopped <- err
+			return
 		}
+		defer signal(s.wake)
 		defer s.io.release()
-		t, err := s.openTap(ctx, s.session.queue)
-		if err == nil {
-			err = s.stopConsumer(ctx, t)
+		stopped <- s.stopForPeek(stopping)
+		select {
+		case <-resumed:
+		case <-b.open.Done():
 		}
-		if err != nil {
-			return err
-		}
-		s.mu.Lock()
-		t.paused = true
-		s.mu.Unlock()
-		all, err := (&cursor{bus: s.bus, queue: t.queue, reader: t.reader, wake: s.wake}).takeAll(ctx)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.add(t, all)
-		t.paused = false
-		signal(s.wake)
-		return err
-	})
+	}) {
+		return nil, errClosed
+	}
+	select {
+	case err = <-stopped:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err != nil {
+		close(resumed)
+	}
+	return func() { close(resumed) }, err
 }
 
-func (s *source) stopSharedConsumers(ctx context.Context) error {
-	if err := s.io.take(ctx); err != nil {
-		return err
-	}
-	defer s.io.release()
-	defer signal(s.wake)
+func (s *source) stopForPeek(ctx context.Context) error {
 	s.mu.Lock()
 	taps := s.taps
 	s.mu.Unlock()
 	for _, t := range taps {
-		if t.kind == tapShared || t.kind == tapSession {
-			_ = s.stopConsumer(ctx, t) // A tap that has failed holds nothing.
+		if t.kind != tapShared && t.kind != tapSession {
+			continue
+		}
+		// A tap that has failed holds nothing.
+		if s.stopConsumer(ctx, t) == nil && t.kind == tapSession && s.session.isLimited {
+			return s.holdAll(ctx, t)
 		}
 	}
 	return nil
+}
+
+// holdAll takes all the messages of a session whose queue has a delivery limit.
+// Giving some back again and again would have them replaced by copies, behind the others.
+func (s *source) holdAll(ctx context.Context, t *tap) error {
+	s.mu.Lock()
+	t.paused = true
+	s.mu.Unlock()
+	all, err := (&cursor{bus: s.bus, queue: t.queue, reader: t.reader, wake: s.wake}).takeAll(ctx)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.add(t, all)
+	t.paused = false
+	return err
 }
 
 // snapshot copies the messages that are here, locked or not, in delivery order.
