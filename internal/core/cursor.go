@@ -37,6 +37,9 @@ type cursor struct {
 	kept      []keptMessage
 	// isPrefetch says that it gives back what a receiver took ahead, which is too common to ask much about.
 	isPrefetch bool
+	// neverGets has it go by the queue's count, for a caller that will look again. A get
+	// that meets the death of the queue's leader costs the whole connection.
+	neverGets bool
 	// limit is the queue's delivery limit, as found for a message with limitFor - 1 returns.
 	limit, limitFor int64
 }
@@ -69,7 +72,9 @@ func (c *cursor) take(ctx context.Context, n int) (taken []broker.Delivery, err 
 	}()
 	// A quorum queue's count can lag behind recent requeues. A get cannot, and
 	// brings the count up to date. Partitions refuse it.
-	if h, _ := naming.ParseHelper(c.queue); h.Role != naming.RolePartition {
+	h, _ := naming.ParseHelper(c.queue)
+	isPartition := h.Role == naming.RolePartition
+	if !isPartition && !c.neverGets {
 		first, ok, err := c.reader.Get(ctx)
 		if !ok {
 			return nil, err
@@ -79,7 +84,7 @@ func (c *cursor) take(ctx context.Context, n int) (taken []broker.Delivery, err 
 		}
 	}
 	stats, err := c.bus.stat(ctx, c.queue)
-	if err != nil || stats.Ready == 0 || len(taken) == 0 && stats.Consumers > 0 {
+	if err != nil || stats.Ready == 0 || isPartition && stats.Consumers > 0 {
 		return taken, err
 	}
 	more, err := c.consume(ctx, min(n-len(taken), stats.Ready))

@@ -79,7 +79,9 @@ func (r *relay) run() {
 		if e := b.catalog.stored(r.ref); e != nil && e.relayed {
 			ready, err := b.ready(b.open, e.Queue())
 			if ready > 0 {
-				err = b.forwardWaiting(b.open, e.Definition)
+				// The broker can take most of a minute to close a connection after a node's
+				// death, and would keep the lock that long. So the relay risks no get.
+				err = b.forward(b.open, e.Definition, true)
 			}
 			if err != nil && b.open.Err() == nil {
 				b.log.Warn("cannot forward messages", "entity", r.ref.String(), "error", err)
@@ -94,11 +96,16 @@ func (r *relay) run() {
 
 // forwardWaiting sends on, in order, what waits in a forwarding entity's own queue.
 func (b *Bus) forwardWaiting(ctx context.Context, d mapping.Definition) error {
+	return b.forward(ctx, d, false)
+}
+
+func (b *Bus) forward(ctx context.Context, d mapping.Definition, neverGets bool) error {
 	browser, err := b.Browse(ctx, d.Queue(), true)
 	if err != nil {
 		return err
 	}
 	defer browser.Close(ctx)
+	browser.cursor.neverGets = neverGets
 	for {
 		batch, err := browser.Next(ctx, batchSize)
 		if len(batch) == 0 {
