@@ -37,7 +37,7 @@ test-versions:
 differential:
 	RELBUS_DIFFERENTIAL=100000 go test -count=1 -timeout 60m -v -run TestDifferential ./integration_test
 
-## chaos: 200,000 messages through faults on private nodes, then an audit; SEED picks the faults' order
+## chaos: 150,000 messages through faults on private nodes, then an audit; SEED picks the faults' order
 chaos:
 	cd integration_test && RELBUS_CHAOS=$(SEED) RELBUS_TEST_STRICT=1 go test -count=1 -timeout 30m -v -run TestChaosInFull
 

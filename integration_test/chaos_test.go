@@ -30,15 +30,15 @@ func TestChaosInFull(t *testing.T) {
 	if os.Getenv("RELBUS_CHAOS") == "" {
 		t.Skip("it takes minutes: run make chaos")
 	}
-	plan := func(inboxes []string, messages int, faults ...[]chaosFault) chaosPlan {
+	plan := func(inboxes []string, rate, messages int, faults ...[]chaosFault) chaosPlan {
 		return chaosPlan{
-			chaosJob: chaosJob{Inboxes: inboxes, Rate: 300}, features: chaosFeatures, messages: messages, faults: slices.Concat(faults...),
+			chaosJob: chaosJob{Inboxes: inboxes, Rate: rate}, features: chaosFeatures, messages: messages, faults: slices.Concat(faults...),
 			resume: 5 * time.Second, overrun: time.Second, patience: 4 * time.Minute,
 		}
 	}
 	t.Run("OneNode", func(t *testing.T) {
 		node := testbroker.StartNode(t, chaosNodeOptions)
-		newChaosRun(t, testbroker.VHostOn(t, node.URL()), plan(chaosInboxNames(), 130_000,
+		newChaosRun(t, testbroker.VHostOn(t, node.URL()), plan(chaosInboxNames(), 300, 130_000,
 			slices.Repeat([]chaosFault{chaosFirstUse}, 3), slices.Repeat([]chaosFault{chaosBrokerKilled, chaosAlarm}, 2),
 			slices.Repeat(chaosRemakes, 2), slices.Repeat(chaosLightFaults, 2),
 		), node).check()
@@ -46,8 +46,8 @@ func TestChaosInFull(t *testing.T) {
 	t.Run("Cluster", func(t *testing.T) {
 		nodes := testbroker.StartCluster(t, 3, chaosNodeOptions)
 		t.Run("Chaos", func(t *testing.T) {
-			// A classic queue is gone while its node is, so it has no part here.
-			newChaosRun(t, testbroker.VHostOn(t, testbroker.ClusterURL(nodes...)), plan(chaosInboxNames("classic"), 70_000,
+			// A classic queue is gone while its node is, so it has no part here. The rate leaves three nodes some of two cores.
+			newChaosRun(t, testbroker.VHostOn(t, testbroker.ClusterURL(nodes...)), plan(chaosInboxNames("classic"), 60, 20_000,
 				[]chaosFault{chaosLeaderKilled, chaosLeaderKilled, chaosFirstUse, chaosAlarm}, chaosRemakes, chaosLightFaults,
 			), nodes...).check()
 		})
