@@ -55,7 +55,7 @@ func TestHarmToQueuesThatDoNotExistYet(t *testing.T) {
 		"a delivery limit":           {one(table{"delivery-limit": int64(3)}), "", "refuse partitions"},
 		"the same on classic queues": {one(table{"delivery-limit": int64(3)}), "classic", ""},
 		"no delivery limit":          {one(table{"delivery-limit": int64(-1)}), "", ""},
-		"delayed retry":              {one(table{"delayed-retry-type": "all", "delayed-retry-min": int64(9)}), "", "refuse sessions"},
+		"delayed retry":              {one(table{"delayed-retry-type": "all", "delayed-retry-min": int64(9)}), "", "refuse partitions"},
 		"reject-publish":             {one(table{"overflow": "reject-publish"}), "", ""},
 		"drop-head":                  {one(table{"overflow": "drop-head"}), "", "overrides reject-publish"},
 		"drop-head on classic":       {one(table{"overflow": "drop-head"}), "classic", ""},
