@@ -43,10 +43,10 @@ linters:
               desc: go through internal/broker, so that it works offline too
         containers-stay-in-tests:
           files:
-            - "!**/internal/container/**"
+            - "!**/internal/testenv/container/**"
           deny:
             - pkg: github.com/testcontainers
-              desc: go through internal/container, so that users never compile it
+              desc: go through internal/testenv/container, so that users never compile it
     errcheck:
       exclude-functions:
         - fmt.Fprint

@@ -12,8 +12,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/relbus/relbus/internal/testbroker"
-	"github.com/relbus/relbus/internal/vhost"
+	"github.com/relbus/relbus/internal/broker/vhost"
+	"github.com/relbus/relbus/internal/testenv/testbroker"
 	"github.com/relbus/relbus/servicebus"
 )
 

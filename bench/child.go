@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/broker/endpoint"
 	"github.com/relbus/relbus/internal/core"
-	"github.com/relbus/relbus/internal/endpoint"
 	"github.com/relbus/relbus/servicebus"
 )
 

@@ -18,7 +18,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/relbus/relbus/internal/testbroker"
+	"github.com/relbus/relbus/internal/testenv/testbroker"
 )
 
 type config struct {

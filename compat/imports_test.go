@@ -14,7 +14,7 @@ var layers = []string{
 	"routing",
 	"filter",
 	"internal/broker",
-	"internal/policy",
+	"internal/broker/policy",
 	"internal/wire",
 	"mapping",
 	"internal/broker/memory",

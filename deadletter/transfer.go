@@ -7,7 +7,7 @@ import (
 	"io"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/jsonl"
+	"github.com/relbus/relbus/internal/format/jsonl"
 	"github.com/relbus/relbus/internal/wire"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/relbus/relbus/internal/iso8601"
+	"github.com/relbus/relbus/internal/format/iso8601"
 )
 
 // convertLike gives value the type of old, the value that SET replaces, where

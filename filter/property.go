@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/relbus/relbus/internal/suggest"
+	"github.com/relbus/relbus/internal/format/suggest"
 )
 
 // reference is an expression that names a property.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/relbus/relbus/internal/integer"
+	"github.com/relbus/relbus/internal/format/integer"
 )
 
 // normalize gives every integer the type int64, unless only uint64 holds it,

@@ -16,9 +16,9 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"go.uber.org/goleak"
 
+	"github.com/relbus/relbus/internal/broker/management"
 	"github.com/relbus/relbus/internal/core"
-	"github.com/relbus/relbus/internal/management"
-	"github.com/relbus/relbus/internal/testbroker"
+	"github.com/relbus/relbus/internal/testenv/testbroker"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/servicebus"
 	"github.com/relbus/relbus/servicebus/admin"

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/relbus/relbus/internal/testbroker"
+	"github.com/relbus/relbus/internal/testenv/testbroker"
 )
 
 // chaosPlan is the size of a run and the limits that it is held to.

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/relbus/relbus/internal/testbroker"
+	"github.com/relbus/relbus/internal/testenv/testbroker"
 )
 
 // docs/faults.md describes the method.

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/relbus/relbus/internal/core"
-	"github.com/relbus/relbus/internal/testbroker"
+	"github.com/relbus/relbus/internal/testenv/testbroker"
 	"github.com/relbus/relbus/servicebus"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/relbus/relbus/internal/testbroker"
+	"github.com/relbus/relbus/internal/testenv/testbroker"
 	"github.com/relbus/relbus/servicebus"
 )
 

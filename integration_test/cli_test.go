@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/relbus/relbus/internal/cli"
-	"github.com/relbus/relbus/internal/testbroker"
+	"github.com/relbus/relbus/internal/testenv/testbroker"
 )
 
 // cliDir holds the built command. It is removed when the tests end.

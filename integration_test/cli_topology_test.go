@@ -12,9 +12,9 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/relbus/relbus/internal/broker/management"
 	"github.com/relbus/relbus/internal/core"
-	"github.com/relbus/relbus/internal/management"
-	"github.com/relbus/relbus/internal/testbroker"
+	"github.com/relbus/relbus/internal/testenv/testbroker"
 	"github.com/relbus/relbus/servicebus"
 	"github.com/relbus/relbus/topology"
 )

@@ -14,7 +14,7 @@ import (
 
 	"github.com/relbus/relbus/deadletter"
 	"github.com/relbus/relbus/internal/core"
-	"github.com/relbus/relbus/internal/testbroker"
+	"github.com/relbus/relbus/internal/testenv/testbroker"
 	"github.com/relbus/relbus/servicebus"
 )
 

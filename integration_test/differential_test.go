@@ -18,7 +18,7 @@ import (
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/broker/memory"
 	"github.com/relbus/relbus/internal/broker/rabbit"
-	"github.com/relbus/relbus/internal/testbroker"
+	"github.com/relbus/relbus/internal/testenv/testbroker"
 	"github.com/relbus/relbus/routing"
 )
 

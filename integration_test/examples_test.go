@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/relbus/relbus/internal/core"
-	"github.com/relbus/relbus/internal/testbroker"
+	"github.com/relbus/relbus/internal/testenv/testbroker"
 	"github.com/relbus/relbus/servicebus"
 )
 

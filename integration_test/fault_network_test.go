@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/deadletter"
-	"github.com/relbus/relbus/internal/testbroker"
+	"github.com/relbus/relbus/internal/testenv/testbroker"
 	"github.com/relbus/relbus/servicebus"
 )
 

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/relbus/relbus/internal/management"
-	"github.com/relbus/relbus/internal/testbroker"
+	"github.com/relbus/relbus/internal/broker/management"
+	"github.com/relbus/relbus/internal/testenv/testbroker"
 	"github.com/relbus/relbus/servicebus"
 )
 

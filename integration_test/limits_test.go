@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/broker/management"
 	"github.com/relbus/relbus/internal/broker/rabbit"
-	"github.com/relbus/relbus/internal/management"
-	"github.com/relbus/relbus/internal/testbroker"
+	"github.com/relbus/relbus/internal/testenv/testbroker"
 	"github.com/relbus/relbus/routing"
 	"github.com/relbus/relbus/servicebus"
 )

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/broker/policy"
 	"github.com/relbus/relbus/internal/core"
-	"github.com/relbus/relbus/internal/policy"
 	"github.com/relbus/relbus/routing"
 	"github.com/relbus/relbus/servicebus"
 )

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/broker/queueargs"
 	"github.com/relbus/relbus/internal/core"
-	"github.com/relbus/relbus/internal/queueargs"
 	"github.com/relbus/relbus/routing"
 	"github.com/relbus/relbus/servicebus"
 )

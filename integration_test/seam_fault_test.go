@@ -15,7 +15,7 @@ import (
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/broker/rabbit"
-	"github.com/relbus/relbus/internal/testbroker"
+	"github.com/relbus/relbus/internal/testenv/testbroker"
 	"github.com/relbus/relbus/routing"
 )
 

@@ -21,8 +21,8 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/management"
-	"github.com/relbus/relbus/internal/testbroker"
+	"github.com/relbus/relbus/internal/broker/management"
+	"github.com/relbus/relbus/internal/testenv/testbroker"
 	"github.com/relbus/relbus/routing"
 )
 

@@ -5,10 +5,10 @@ import (
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/broker/brokertest"
+	"github.com/relbus/relbus/internal/broker/endpoint"
 	"github.com/relbus/relbus/internal/broker/memory"
 	"github.com/relbus/relbus/internal/broker/rabbit"
-	"github.com/relbus/relbus/internal/endpoint"
-	"github.com/relbus/relbus/internal/testbroker"
+	"github.com/relbus/relbus/internal/testenv/testbroker"
 )
 
 func TestSeamContract(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/broker/rabbit"
-	"github.com/relbus/relbus/internal/testbroker"
+	"github.com/relbus/relbus/internal/testenv/testbroker"
 	"github.com/relbus/relbus/servicebus"
 	"github.com/relbus/relbus/servicebus/servicebustest"
 )

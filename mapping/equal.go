@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/relbus/relbus/filter"
-	"github.com/relbus/relbus/internal/typed"
+	"github.com/relbus/relbus/internal/format/typed"
 )
 
 // Equal reports whether two definitions mean the same: a default that is

@@ -3,7 +3,7 @@ package mapping
 import (
 	"strconv"
 
-	"github.com/relbus/relbus/internal/queueargs"
+	"github.com/relbus/relbus/internal/broker/queueargs"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/naming"
 	"github.com/relbus/relbus/routing"

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/relbus/relbus/internal/integer"
+	"github.com/relbus/relbus/internal/format/integer"
 )
 
 // headerRule is the test that a binding of a headers exchange makes.

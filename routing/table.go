@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/relbus/relbus/internal/integer"
+	"github.com/relbus/relbus/internal/format/integer"
 )
 
 // maxNesting is how deep tables and arrays may lie inside arguments.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/typed"
+	"github.com/relbus/relbus/internal/format/typed"
 	"github.com/relbus/relbus/internal/wire"
 )
 

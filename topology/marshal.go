@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/filter"
-	"github.com/relbus/relbus/internal/typed"
+	"github.com/relbus/relbus/internal/format/typed"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/topology/internal/tree"
 )

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/filter"
-	"github.com/relbus/relbus/internal/iso8601"
-	"github.com/relbus/relbus/internal/suggest"
-	"github.com/relbus/relbus/internal/typed"
+	"github.com/relbus/relbus/internal/format/iso8601"
+	"github.com/relbus/relbus/internal/format/suggest"
+	"github.com/relbus/relbus/internal/format/typed"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/topology/internal/tree"
 )

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/relbus/relbus/internal/textfile"
+	"github.com/relbus/relbus/internal/format/textfile"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/topology/internal/tree"
 )

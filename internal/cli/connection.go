@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/relbus/relbus/internal/broker/endpoint"
 	"github.com/relbus/relbus/internal/core"
-	"github.com/relbus/relbus/internal/endpoint"
-	"github.com/relbus/relbus/internal/textfile"
+	"github.com/relbus/relbus/internal/format/textfile"
 	"github.com/relbus/relbus/servicebus"
 )
 

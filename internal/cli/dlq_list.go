@@ -11,7 +11,7 @@ import (
 	"github.com/relbus/relbus/deadletter"
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core"
-	"github.com/relbus/relbus/internal/jsonl"
+	"github.com/relbus/relbus/internal/format/jsonl"
 	"github.com/relbus/relbus/mapping"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/relbus/relbus/internal/doctor"
+	"github.com/relbus/relbus/internal/ops/doctor"
 )
 
 type doctorJSON struct {

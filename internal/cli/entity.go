@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relbus/relbus/internal/core"
-	"github.com/relbus/relbus/internal/suggest"
+	"github.com/relbus/relbus/internal/format/suggest"
 	"github.com/relbus/relbus/mapping"
 )
 

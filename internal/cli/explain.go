@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/explain"
-	"github.com/relbus/relbus/internal/typed"
+	"github.com/relbus/relbus/internal/format/typed"
+	"github.com/relbus/relbus/internal/view/explain"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/mapping"
 )

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/relbus/relbus/internal/endpoint"
+	"github.com/relbus/relbus/internal/broker/endpoint"
 )
 
 func TestNoArgumentSteersTheTerminal(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/relbus/relbus/internal/diagram"
+	"github.com/relbus/relbus/internal/view/diagram"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/naming"
 	"github.com/relbus/relbus/routing"

@@ -13,8 +13,8 @@ import (
 	"github.com/relbus/relbus/deadletter"
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core"
-	"github.com/relbus/relbus/internal/jsonl"
-	"github.com/relbus/relbus/internal/typed"
+	"github.com/relbus/relbus/internal/format/jsonl"
+	"github.com/relbus/relbus/internal/format/typed"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/servicebus"
 )

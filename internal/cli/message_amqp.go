@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/jsonl"
-	"github.com/relbus/relbus/internal/typed"
+	"github.com/relbus/relbus/internal/format/jsonl"
+	"github.com/relbus/relbus/internal/format/typed"
 	"github.com/relbus/relbus/internal/wire"
 )
 

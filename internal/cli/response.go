@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/relbus/relbus/internal/endpoint"
-	"github.com/relbus/relbus/internal/textfile"
+	"github.com/relbus/relbus/internal/broker/endpoint"
+	"github.com/relbus/relbus/internal/format/textfile"
 )
 
 const maxResponseFile = 1 << 20

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relbus/relbus/internal/core"
-	"github.com/relbus/relbus/internal/jsonl"
+	"github.com/relbus/relbus/internal/format/jsonl"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/servicebus"

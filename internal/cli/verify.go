@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relbus/relbus/internal/core"
-	"github.com/relbus/relbus/internal/reconcile"
+	"github.com/relbus/relbus/internal/ops/reconcile"
 )
 
 type verifyJSON struct {

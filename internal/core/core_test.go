@@ -12,7 +12,7 @@ import (
 
 	"github.com/relbus/relbus/filter"
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/endpoint"
+	"github.com/relbus/relbus/internal/broker/endpoint"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/routing"
 )

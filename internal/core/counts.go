@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/queueargs"
+	"github.com/relbus/relbus/internal/broker/queueargs"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/naming"
 	"github.com/relbus/relbus/routing"

@@ -11,7 +11,7 @@ import (
 
 	"github.com/relbus/relbus/filter"
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/queueargs"
+	"github.com/relbus/relbus/internal/broker/queueargs"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/naming"

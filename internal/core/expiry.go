@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/relbus/relbus/internal/policy"
+	"github.com/relbus/relbus/internal/broker/policy"
 )
 
 // A policy's "expires" deletes a queue, with its messages, once nobody has taken

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/relbus/relbus/internal/policy"
+	"github.com/relbus/relbus/internal/broker/policy"
 )
 
 // AMQP 0-9-1 has no credit: a consumer is pushed messages up to its prefetch.

@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/endpoint"
+	"github.com/relbus/relbus/internal/broker/endpoint"
 	"github.com/relbus/relbus/internal/wire"
 )
 

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/policy"
+	"github.com/relbus/relbus/internal/broker/policy"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/naming"
 )

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/filter"
-	"github.com/relbus/relbus/internal/typed"
+	"github.com/relbus/relbus/internal/format/typed"
 	"github.com/relbus/relbus/mapping"
 )
 

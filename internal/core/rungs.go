@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/relbus/relbus/internal/queueargs"
+	"github.com/relbus/relbus/internal/broker/queueargs"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/naming"
 	"github.com/relbus/relbus/routing"

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/policy"
-	"github.com/relbus/relbus/internal/queueargs"
+	"github.com/relbus/relbus/internal/broker/policy"
+	"github.com/relbus/relbus/internal/broker/queueargs"
 	"github.com/relbus/relbus/naming"
 	"github.com/relbus/relbus/routing"
 )

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/queueargs"
+	"github.com/relbus/relbus/internal/broker/queueargs"
 	"github.com/relbus/relbus/routing"
 )
 

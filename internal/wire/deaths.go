@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/integer"
+	"github.com/relbus/relbus/internal/format/integer"
 	"github.com/relbus/relbus/routing"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/relbus/relbus/filter"
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/integer"
+	"github.com/relbus/relbus/internal/format/integer"
 )
 
 // Decode reads any AMQP message, ours or foreign. The result shares nothing with m.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/relbus/relbus/filter"
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/integer"
+	"github.com/relbus/relbus/internal/format/integer"
 	"github.com/relbus/relbus/naming"
 	"github.com/relbus/relbus/routing"
 )

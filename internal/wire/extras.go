@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/typed"
+	"github.com/relbus/relbus/internal/format/typed"
 )
 
 // SetExtras stores the parts of an AMQP 1.0 message that 0-9-1 has no place for.

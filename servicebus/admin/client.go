@@ -12,8 +12,8 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 
+	"github.com/relbus/relbus/internal/broker/endpoint"
 	"github.com/relbus/relbus/internal/core"
-	"github.com/relbus/relbus/internal/endpoint"
 	"github.com/relbus/relbus/servicebus"
 )
 

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/relbus/relbus/internal/iso8601"
+	"github.com/relbus/relbus/internal/format/iso8601"
 	"github.com/relbus/relbus/mapping"
 )
 

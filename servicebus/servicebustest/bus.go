@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/relbus/relbus/internal/broker/endpoint"
 	"github.com/relbus/relbus/internal/core"
-	"github.com/relbus/relbus/internal/endpoint"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/servicebus"
 	"github.com/relbus/relbus/topology"

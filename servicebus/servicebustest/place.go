@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/broker/memory"
-	"github.com/relbus/relbus/internal/vhost"
+	"github.com/relbus/relbus/internal/broker/vhost"
 	"github.com/relbus/relbus/servicebus/servicebustest/internal/launch"
 )
 

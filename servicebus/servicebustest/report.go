@@ -9,7 +9,7 @@ import (
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core"
-	"github.com/relbus/relbus/internal/explain"
+	"github.com/relbus/relbus/internal/view/explain"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/routing"

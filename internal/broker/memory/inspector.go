@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/integer"
+	"github.com/relbus/relbus/internal/format/integer"
 	"github.com/relbus/relbus/routing"
 )
 

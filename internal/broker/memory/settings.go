@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/integer"
+	"github.com/relbus/relbus/internal/format/integer"
 	"github.com/relbus/relbus/routing"
 )
 

@@ -15,7 +15,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/endpoint"
+	"github.com/relbus/relbus/internal/broker/endpoint"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/endpoint"
-	"github.com/relbus/relbus/internal/management"
+	"github.com/relbus/relbus/internal/broker/endpoint"
+	"github.com/relbus/relbus/internal/broker/management"
 	"github.com/relbus/relbus/routing"
 )
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/management"
-	"github.com/relbus/relbus/internal/policy"
+	"github.com/relbus/relbus/internal/broker/management"
+	"github.com/relbus/relbus/internal/broker/policy"
 	"github.com/relbus/relbus/routing"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/relbus/relbus/internal/integer"
+	"github.com/relbus/relbus/internal/format/integer"
 	"github.com/relbus/relbus/routing"
 )
 

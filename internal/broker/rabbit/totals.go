@@ -6,7 +6,7 @@ import (
 	"net/url"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/management"
+	"github.com/relbus/relbus/internal/broker/management"
 )
 
 // fewQueues is how many queues it is cheaper to ask one by one than to have the broker ask all.

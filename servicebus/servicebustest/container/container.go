@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	engine "github.com/relbus/relbus/internal/container"
+	engine "github.com/relbus/relbus/internal/testenv/container"
 	"github.com/relbus/relbus/servicebus/servicebustest/internal/launch"
 )
 

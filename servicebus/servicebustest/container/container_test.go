@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	engine "github.com/relbus/relbus/internal/container"
+	engine "github.com/relbus/relbus/internal/testenv/container"
 	"github.com/relbus/relbus/servicebus"
 	"github.com/relbus/relbus/servicebus/servicebustest"
 	"github.com/relbus/relbus/servicebus/servicebustest/container"

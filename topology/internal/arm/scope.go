@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/relbus/relbus/internal/suggest"
+	"github.com/relbus/relbus/internal/format/suggest"
 	"github.com/relbus/relbus/topology/internal/tree"
 )
 

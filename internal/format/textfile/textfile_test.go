@@ -10,7 +10,7 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"github.com/relbus/relbus/internal/textfile"
+	"github.com/relbus/relbus/internal/format/textfile"
 )
 
 func inUTF16(text string, order binary.AppendByteOrder) string {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/relbus/relbus/internal/endpoint"
+	"github.com/relbus/relbus/internal/broker/endpoint"
 )
 
 const sbLogin = ";SharedAccessKeyName=u;SharedAccessKey=secret"

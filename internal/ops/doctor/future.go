@@ -1,7 +1,7 @@
 package doctor
 
 import (
-	"github.com/relbus/relbus/internal/queueargs"
+	"github.com/relbus/relbus/internal/broker/queueargs"
 	"github.com/relbus/relbus/naming"
 	"github.com/relbus/relbus/routing"
 )

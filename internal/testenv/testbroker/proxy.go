@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/relbus/relbus/internal/vhost"
+	"github.com/relbus/relbus/internal/broker/vhost"
 )
 
 // Proxy stands between clients and a broker's AMQP port, and fails on demand.

@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/broker/management"
+	"github.com/relbus/relbus/internal/broker/policy"
 	"github.com/relbus/relbus/internal/broker/rabbit"
-	"github.com/relbus/relbus/internal/management"
-	"github.com/relbus/relbus/internal/policy"
 	"github.com/relbus/relbus/naming"
 	"github.com/relbus/relbus/routing"
 )

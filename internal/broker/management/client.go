@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/endpoint"
+	"github.com/relbus/relbus/internal/broker/endpoint"
 )
 
 const (

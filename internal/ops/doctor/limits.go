@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/relbus/relbus/internal/broker/management"
 	"github.com/relbus/relbus/internal/broker/rabbit"
-	"github.com/relbus/relbus/internal/management"
 )
 
 const queueLimitEffect = "At the limit no entity can be made, and schedules, delayed retries, deferral and sessions fail when they need a new queue."

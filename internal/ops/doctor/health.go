@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/relbus/relbus/internal/broker/management"
 	"github.com/relbus/relbus/internal/broker/rabbit"
-	"github.com/relbus/relbus/internal/management"
 )
 
 const alarmAdvice = "No send is confirmed until it ends. Free memory or disk space on the node, or drain the longest queues; see `rabbitmq-diagnostics alarms`."

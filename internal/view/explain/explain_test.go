@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/relbus/relbus/filter"
-	"github.com/relbus/relbus/internal/explain"
+	"github.com/relbus/relbus/internal/view/explain"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/mapping"
 )

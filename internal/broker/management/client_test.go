@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/endpoint"
-	"github.com/relbus/relbus/internal/management"
+	"github.com/relbus/relbus/internal/broker/endpoint"
+	"github.com/relbus/relbus/internal/broker/management"
 )
 
 // These tests are about servers that are not RabbitMQ. The integration tests have the real one.

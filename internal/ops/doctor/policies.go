@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/policy"
+	"github.com/relbus/relbus/internal/broker/policy"
 	"github.com/relbus/relbus/naming"
 	"github.com/relbus/relbus/routing"
 )

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/broker/endpoint"
+	"github.com/relbus/relbus/internal/broker/management"
 	"github.com/relbus/relbus/internal/broker/rabbit"
-	"github.com/relbus/relbus/internal/endpoint"
-	"github.com/relbus/relbus/internal/management"
 )
 
 // Status is how a check went.

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/policy"
+	"github.com/relbus/relbus/internal/broker/policy"
 	"github.com/relbus/relbus/routing"
 )
 

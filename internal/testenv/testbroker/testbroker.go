@@ -21,10 +21,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/relbus/relbus/internal/broker/endpoint"
 	"github.com/relbus/relbus/internal/broker/rabbit"
-	"github.com/relbus/relbus/internal/container"
-	"github.com/relbus/relbus/internal/endpoint"
-	"github.com/relbus/relbus/internal/vhost"
+	"github.com/relbus/relbus/internal/broker/vhost"
+	"github.com/relbus/relbus/internal/testenv/container"
 )
 
 const (

@@ -15,8 +15,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/relbus/relbus/internal/endpoint"
-	"github.com/relbus/relbus/internal/vhost"
+	"github.com/relbus/relbus/internal/broker/endpoint"
+	"github.com/relbus/relbus/internal/broker/vhost"
 )
 
 // Options configures private nodes. The zero value works.

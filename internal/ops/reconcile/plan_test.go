@@ -6,10 +6,10 @@ import (
 	"testing"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/broker/endpoint"
 	"github.com/relbus/relbus/internal/broker/memory"
 	"github.com/relbus/relbus/internal/core"
-	"github.com/relbus/relbus/internal/endpoint"
-	"github.com/relbus/relbus/internal/reconcile"
+	"github.com/relbus/relbus/internal/ops/reconcile"
 	"github.com/relbus/relbus/mapping"
 )
 

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/relbus/relbus/internal/endpoint"
-	"github.com/relbus/relbus/internal/management"
+	"github.com/relbus/relbus/internal/broker/endpoint"
+	"github.com/relbus/relbus/internal/broker/management"
 )
 
 const requestTimeout = 2 * time.Minute

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/relbus/relbus/internal/diagram"
+	"github.com/relbus/relbus/internal/view/diagram"
 	"github.com/relbus/relbus/routing"
 )
 
