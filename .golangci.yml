@@ -31,7 +31,7 @@ linters:
   settings:
     depguard:
       rules:
-        amqp-stays-below-the-seam:
+        amqp-stays-behind-the-broker-interface:
           files:
             - "**/servicebus/**"
             - "**/deadletter/**"

@@ -28,7 +28,7 @@ func (o operator) catchAll(kind, name, applyTo string, priority int, definition 
 
 func (o operator) version() broker.Version {
 	o.t.Helper()
-	conn, err := dialSeam(o.t, o.url)
+	conn, err := dialBroker(o.t, o.url)
 	o.ok(err)
 	defer conn.Close()
 	return conn.Version()
@@ -174,7 +174,7 @@ func TestDoctorOnLimits(t *testing.T) {
 
 	user, limited := o.newUser("management", ".*")
 	o.limit(30, "user-limits", user, "max-channels")
-	conn, err := dialSeam(t, limited)
+	conn, err := dialBroker(t, limited)
 	o.ok(err)
 	for range 24 {
 		_, err := conn.OpenReader(o.ctx, "jobs", make(chan struct{}, 1))

@@ -65,7 +65,7 @@ func faultKiller(t *testing.T, f *fixture, batch int) {
 
 	var said faultLines
 	completed := func() []string { return slices.Compact(slices.Sorted(slices.Values(said.all()))) }
-	direct, job := newSeam(t, f.url), childJob{Role: "poisoned", URL: f.url, Batch: batch}
+	direct, job := newBrokerConn(t, f.url), childJob{Role: "poisoned", URL: f.url, Batch: batch}
 	worker, crashes := startChild(t, job, said.hear), 0
 	f.until("each message is completed or dead", func() bool {
 		if worker.isGone() {

@@ -37,7 +37,7 @@ func faultGo(f *fixture, call func() error) (result func() error) {
 }
 
 // faultReady counts the messages that wait in a RabbitMQ queue.
-func faultReady(f *fixture, s seam, queue string) int {
+func faultReady(f *fixture, s brokerConn, queue string) int {
 	f.t.Helper()
 	stats, err := s.StatQueue(f.ctx, queue)
 	f.ok(err)
@@ -102,7 +102,7 @@ func TestFaultCutWithConfirmsPending(t *testing.T) {
 	onBroker(t, func(t *testing.T, f *fixture) {
 		f.ensure(servicebus.Queue{Name: "jobs"})
 		far, proxy := f.proxied()
-		direct, sender := newSeam(t, f.url), far.sender("jobs")
+		direct, sender := newBrokerConn(t, f.url), far.sender("jobs")
 		far.send("jobs", texts("0")...)
 		proxy.HoldReplies()
 

@@ -23,7 +23,7 @@ import (
 func TestFaultOnAPrivateNode(t *testing.T) {
 	t.Parallel()
 	node, dir, tlsPort := startStrictNode(t)
-	t.Run("Seam", func(t *testing.T) { seamOnAStrictNode(t, node, dir, tlsPort) })
+	t.Run("BrokerInterface", func(t *testing.T) { checkAStrictNode(t, node, dir, tlsPort) })
 	t.Run("TLS", func(t *testing.T) { faultTLS(t, dir, tlsPort) })
 	t.Run("NoConfigureRights", func(t *testing.T) { faultNoConfigureRights(faultOn(t, node, "quorum")) })
 	t.Run("OneWayUsers", func(t *testing.T) { faultOneWayUsers(faultOn(t, node, "quorum")) })

@@ -86,9 +86,9 @@ func streamNamed(name string) routing.Queue {
 
 func TestStreamsTurnedOffInTheConnectionString(t *testing.T) {
 	o := newOperator(t)
-	s := newSeam(t, o.url+"&streams=off")
+	s := newBrokerConn(t, o.url+"&streams=off")
 	_, err := s.DeclareQueue(o.ctx, streamNamed("s"))
-	seamWant(t, "declaring a stream", err, broker.ErrNoStreams)
+	wantError(t, "declaring a stream", err, broker.ErrNoStreams)
 	o.fails(err, "streams=off")
 	_, err = s.StatQueue(o.ctx, "s")
 	o.equal(broker.Is(err, broker.CodeNotFound), true)
@@ -96,13 +96,13 @@ func TestStreamsTurnedOffInTheConnectionString(t *testing.T) {
 
 func TestQueueLimitIsNamed(t *testing.T) {
 	o := newOperator(t)
-	s := newSeam(t, o.url)
+	s := newBrokerConn(t, o.url)
 	o.limit(1, "vhost-limits", o.vhost, "max-queues")
 	for _, name := range []string{"another", strings.Repeat("long", 62)} {
 		_, durable := s.DeclareQueue(o.ctx, routing.Queue{Name: name})
 		_, stream := s.DeclareQueue(o.ctx, streamNamed(name))
 		for _, err := range []error{durable, stream, s.DeclareExclusive(o.ctx, name)} {
-			seamWant(t, "one queue too many", err, broker.ErrQueueLimit)
+			wantError(t, "one queue too many", err, broker.ErrQueueLimit)
 			o.fails(err, "cannot declare queue '"+name[:7], "max-queues with rabbitmqctl set_vhost_limits")
 			o.equal(broker.Is(err, broker.CodePrecondition), false)
 		}
@@ -213,7 +213,7 @@ func TestConnectionLimitIsNamedAndCanBeRaised(t *testing.T) {
 	o.limit(0, "user-limits", user, "max-connections")
 	dialer := rabbit.NewDialer(testbroker.Endpoint(t, limited.url))
 	_, err := dialer.Dial(o.ctx, "one too many")
-	seamWant(t, "the first refusal", err, broker.ErrClosed)
+	wantError(t, "the first refusal", err, broker.ErrClosed)
 	o.until("the refusal is final", func() bool {
 		time.Sleep(silence)
 		_, err = dialer.Dial(o.ctx, "one too many")
@@ -247,18 +247,18 @@ func TestANodeWithoutStreamsOrRoom(t *testing.T) {
 	if conn.Version().AtLeast(broker.Version{4, 2}) { // RabbitMQ 3.13 cannot turn streams off.
 		node.Ctl("eval", "application:set_env(rabbit, stream_queues_enabled, false).")
 		_, err = conn.DeclareQueue(o.ctx, streamNamed(strings.Repeat("long", 62)))
-		seamWant(t, "a new stream", err, broker.ErrNoStreams)
+		wantError(t, "a new stream", err, broker.ErrNoStreams)
 		<-conn.Done()
 		conn = dial()
 		_, err = conn.DeclareQueue(o.ctx, streamNamed("new"))
-		seamWant(t, "a new stream on the next connection", err, broker.ErrNoStreams)
+		wantError(t, "a new stream on the next connection", err, broker.ErrNoStreams)
 		_, err = conn.DeclareQueue(o.ctx, streamNamed("old"))
 		o.ok(err) // So this refusal did not cost the connection.
 	}
 
 	o.ok(errors.Join(conn.DeclareExclusive(o.ctx, "second"), conn.DeclareExclusive(o.ctx, "third")))
 	err = conn.DeclareExclusive(o.ctx, "fourth")
-	seamWant(t, "one queue too many", err, broker.ErrQueueLimit)
+	wantError(t, "one queue too many", err, broker.ErrQueueLimit)
 	o.fails(err, "queue limit in cluster (3)", "raise cluster_queue_limit")
 
 	o.until("a channel is refused", func() bool {

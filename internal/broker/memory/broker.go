@@ -1,4 +1,4 @@
-// Package memory is a small RabbitMQ 4 in the process, behind the broker seam.
+// Package memory is a small RabbitMQ 4 in the process, behind the broker interface.
 //
 // One lock guards a whole broker, and all work happens inside the call that
 // causes it. There is no goroutine, and a timer runs only while something can

@@ -1,4 +1,4 @@
-// Package rabbit implements the broker seam on RabbitMQ, with amqp091-go and
+// Package rabbit implements the broker interface on RabbitMQ, with amqp091-go and
 // the management API.
 //
 // The library's calls take no context, so two things make them interruptible.

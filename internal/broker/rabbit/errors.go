@@ -19,8 +19,8 @@ func refusef(code broker.Code, format string, args ...any) error {
 	return &broker.Error{Code: code, Text: fmt.Sprintf(format, args...)}
 }
 
-// translate turns the outcome of a library call into the seam's terms. A reply
-// that closed the whole connection was not this call's refusal, or need not be.
+// translate turns the outcome of a library call into the broker interface's terms.
+// A reply that closed the whole connection was not this call's refusal, or need not be.
 func (c *conn) translate(err error) error {
 	var reply *amqp.Error
 	switch {

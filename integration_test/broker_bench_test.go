@@ -14,9 +14,9 @@ import (
 	"github.com/relbus/relbus/routing"
 )
 
-// BenchmarkSeamPublish takes turns with hand-written amqp091-go on one queue,
-// and reports the seam's median time as a share of that.
-func BenchmarkSeamPublish(b *testing.B) {
+// BenchmarkBrokerPublish takes turns with hand-written amqp091-go on one queue,
+// and reports the broker interface's median time as a share of that.
+func BenchmarkBrokerPublish(b *testing.B) {
 	for _, queueType := range []string{"quorum", "classic"} {
 		for _, load := range []struct {
 			name                  string
@@ -24,7 +24,7 @@ func BenchmarkSeamPublish(b *testing.B) {
 		}{{"single", 1, 20, 1}, {"64senders", 64, 20, 1}, {"batch", 1, 2, 1000}} {
 			b.Run(queueType+"/"+load.name, func(b *testing.B) {
 				url := testbroker.VHost(b)
-				s, raw := newSeam(b, url), seamRaw(b, url)
+				s, raw := newBrokerConn(b, url), rawChannel(b, url)
 				seamMust(b, raw.Confirm(false))
 				_, err := s.DeclareQueue(b.Context(), routing.Queue{Name: "bench", Arguments: routing.Table{"x-queue-type": queueType}})
 				seamMust(b, err)
@@ -35,7 +35,7 @@ func BenchmarkSeamPublish(b *testing.B) {
 					for range load.senders {
 						wg.Go(func() {
 							for range load.calls {
-								seamWant(b, "send", send(), nil)
+								wantError(b, "send", send(), nil)
 							}
 						})
 					}
@@ -46,7 +46,7 @@ func BenchmarkSeamPublish(b *testing.B) {
 				var ours, theirs []time.Duration
 				for b.Loop() {
 					ours = append(ours, round(func() error { return s.send(b.Context(), messages...) }))
-					theirs = append(theirs, round(func() error { return seamRawSend(raw, messages) }))
+					theirs = append(theirs, round(func() error { return rawSend(raw, messages) }))
 				}
 				slices.Sort(ours)
 				slices.Sort(theirs)
@@ -57,7 +57,7 @@ func BenchmarkSeamPublish(b *testing.B) {
 	}
 }
 
-func seamRawSend(ch *amqp.Channel, messages []broker.Message) (err error) {
+func rawSend(ch *amqp.Channel, messages []broker.Message) (err error) {
 	confirms := make([]*amqp.DeferredConfirmation, len(messages))
 	for i := range messages {
 		publishing := amqp.Publishing{DeliveryMode: amqp.Persistent, Body: messages[i].Body}

@@ -11,16 +11,16 @@ import (
 	"github.com/relbus/relbus/internal/testenv/testbroker"
 )
 
-func TestSeamContract(t *testing.T) {
+func TestBrokerContract(t *testing.T) {
 	brokertest.Run(t, func(t *testing.T) (broker.Dialer, broker.Inspector, brokertest.Operator) {
 		e := testbroker.Endpoint(t, testbroker.VHost(t))
 		return rabbit.NewDialer(e), rabbit.NewInspector(e), policySetter{t, e}
 	})
 }
 
-// TestSeamContractOffline holds the offline broker to the same cases as
-// TestSeamContract, by giving it the version of the broker under test.
-func TestSeamContractOffline(t *testing.T) {
+// TestBrokerContractOffline holds the offline broker to the same cases as
+// TestBrokerContract, by giving it the version of the broker under test.
+func TestBrokerContractOffline(t *testing.T) {
 	version := newFixture(t, testbroker.VHost(t)).rawConn().Version()
 	if !version.AtLeast(broker.Version{4}) {
 		t.Skip("the offline broker models 4.x")

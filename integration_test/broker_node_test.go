@@ -28,7 +28,7 @@ import (
 
 // startStrictNode runs a node with tight limits and a TLS listener, whose certificates are in dir.
 func startStrictNode(t *testing.T) (node *testbroker.Node, dir string, tlsPort int) {
-	dir, tlsPort = seamCertificates(t), testbroker.FreePort(t)
+	dir, tlsPort = writeCertificates(t), testbroker.FreePort(t)
 	node = testbroker.StartNode(t, testbroker.Options{
 		Plugins: []string{"rabbitmq_auth_mechanism_ssl"},
 		Config: fmt.Sprintf(`
@@ -47,23 +47,23 @@ auth_mechanisms.2 = EXTERNAL`, tlsPort, dir),
 	return node, dir, tlsPort
 }
 
-func seamOnAStrictNode(t *testing.T, node *testbroker.Node, dir string, tlsPort int) {
-	t.Run("TLS", func(t *testing.T) { seamTLS(t, node, dir, tlsPort) })
-	t.Run("OversizedMessage", func(t *testing.T) { seamOversized(t, testbroker.VHostOn(t, node.URL())) })
-	t.Run("FewChannels", func(t *testing.T) { seamFewChannels(t, testbroker.VHostOn(t, node.URL())) })
-	t.Run("Permissions", func(t *testing.T) { seamPermissions(t, testbroker.VHostOn(t, node.URL())) })
+func checkAStrictNode(t *testing.T, node *testbroker.Node, dir string, tlsPort int) {
+	t.Run("TLS", func(t *testing.T) { checkTLS(t, node, dir, tlsPort) })
+	t.Run("OversizedMessage", func(t *testing.T) { checkOversized(t, testbroker.VHostOn(t, node.URL())) })
+	t.Run("FewChannels", func(t *testing.T) { checkFewChannels(t, testbroker.VHostOn(t, node.URL())) })
+	t.Run("Permissions", func(t *testing.T) { checkPermissions(t, testbroker.VHostOn(t, node.URL())) })
 	t.Run("GuessedManagementAddress", func(t *testing.T) {
 		url, _, _ := strings.Cut(node.URL(), "?")
 		seamMust(t, management.New(testbroker.Endpoint(t, url)).Get(t.Context(), nil, nil, "whoami"))
 	})
 }
 
-func seamTLS(t *testing.T, node *testbroker.Node, dir string, port int) {
+func checkTLS(t *testing.T, node *testbroker.Node, dir string, port int) {
 	secure := "amqps://127.0.0.1:" + strconv.Itoa(port) + "/?"
 	trust := "cacertfile=" + dir + "/ca.pem"
 	identity := "&certfile=" + dir + "/guest.pem&keyfile=" + dir + "/guest.key"
 	for _, url := range []string{secure + trust + identity, secure + trust + identity + "&auth_mechanism=external"} {
-		s := newSeam(t, url)
+		s := newBrokerConn(t, url)
 		seamMust(t, s.send(t.Context(), broker.Message{Key: "q", Body: make([]byte, 60_000)}))
 	}
 	for hint, url := range map[string]string{
@@ -72,34 +72,34 @@ func seamTLS(t *testing.T, node *testbroker.Node, dir string, port int) {
 		"client certificate":       secure + trust,
 		"does not speak TLS":       strings.Replace(node.URL(), "amqp", "amqps", 1),
 	} {
-		if _, err := dialSeam(t, url); !errors.Is(err, broker.ErrTLS) || !strings.Contains(err.Error(), hint) {
+		if _, err := dialBroker(t, url); !errors.Is(err, broker.ErrTLS) || !strings.Contains(err.Error(), hint) {
 			t.Errorf("got %v, want a TLS error that mentions %q", err, hint)
 		}
 	}
-	if _, err := dialSeam(t, "amqp://127.0.0.1:"+strconv.Itoa(port)); err == nil || !strings.Contains(err.Error(), "amqps://") {
+	if _, err := dialBroker(t, "amqp://127.0.0.1:"+strconv.Itoa(port)); err == nil || !strings.Contains(err.Error(), "amqps://") {
 		t.Errorf("got %v, want a hint at amqps://", err)
 	}
 }
 
-func seamOversized(t *testing.T, url string) {
-	s := newSeam(t, url)
+func checkOversized(t *testing.T, url string) {
+	s := newBrokerConn(t, url)
 	batch := []broker.Message{{Key: "q", Body: make([]byte, 65537)}, {Key: "q", Body: make([]byte, 65536)}}
 	errs := s.Publish(t.Context(), "", batch, false)
-	seamWant(t, "the oversized message", errs[0], broker.ErrTooLarge)
-	seamWant(t, "the one behind it", errs[1], broker.ErrClosed)
+	wantError(t, "the oversized message", errs[0], broker.ErrTooLarge)
+	wantError(t, "the one behind it", errs[1], broker.ErrClosed)
 
 	errs = s.Publish(t.Context(), "", batch, false)
-	seamWant(t, "the oversized message, now that the limit is known", errs[0], broker.ErrTooLarge)
-	seamWant(t, "the one behind it", errs[1], nil)
+	wantError(t, "the oversized message, now that the limit is known", errs[0], broker.ErrTooLarge)
+	wantError(t, "the one behind it", errs[1], nil)
 }
 
-func seamFewChannels(t *testing.T, url string) {
-	s := newSeam(t, url)
+func checkFewChannels(t *testing.T, url string) {
+	s := newBrokerConn(t, url)
 	var last broker.Reader
 	for {
 		r, err := s.OpenReader(t.Context(), "q", nil)
 		if err != nil {
-			seamWant(t, "one reader too many", err, broker.ErrNoChannels)
+			wantError(t, "one reader too many", err, broker.ErrNoChannels)
 			break
 		}
 		last = r
@@ -113,7 +113,7 @@ func seamFewChannels(t *testing.T, url string) {
 		seamMust(t, s.Bind(t.Context(), routing.Binding{Source: name, Destination: "q"}))
 		wg.Go(func() {
 			for range rounds {
-				seamWant(t, "Publish", errors.Join(s.Publish(t.Context(), name, []broker.Message{{}}, true)...), nil)
+				wantError(t, "Publish", errors.Join(s.Publish(t.Context(), name, []broker.Message{{}}, true)...), nil)
 			}
 		})
 	}
@@ -125,21 +125,21 @@ func seamFewChannels(t *testing.T, url string) {
 	s.reader()
 }
 
-func seamPermissions(t *testing.T, url string) {
-	newSeam(t, url)
+func checkPermissions(t *testing.T, url string) {
+	newBrokerConn(t, url)
 	e := testbroker.Endpoint(t, url)
 	put := func(body map[string]string, path ...string) {
 		seamMust(t, management.New(e).Do(t.Context(), http.MethodPut, body, nil, path...))
 	}
 	put(map[string]string{"password": "pw", "tags": ""}, "users", "worker")
 	url = strings.Replace(url, "guest:guest", "worker:pw", 1)
-	if _, err := dialSeam(t, url); !broker.Is(err, broker.CodeAccessRefused) || !strings.Contains(err.Error(), "closed to user") {
+	if _, err := dialBroker(t, url); !broker.Is(err, broker.CodeAccessRefused) || !strings.Contains(err.Error(), "closed to user") {
 		t.Errorf("got %v, want a closed virtual host", err)
 	}
 
 	put(map[string]string{"configure": "^$", "write": `^amq\.topic$`, "read": "^q$"}, "permissions", e.VHost, "worker")
 	put(map[string]string{"exchange": "amq.topic", "write": "^mine$", "read": ".*"}, "topic-permissions", e.VHost, "worker")
-	conn, err := dialSeam(t, url)
+	conn, err := dialBroker(t, url)
 	seamMust(t, err)
 	if errs := conn.Publish(t.Context(), "amq.direct", []broker.Message{{}}, false); !broker.Is(errs[0], broker.CodeAccessRefused) {
 		t.Errorf("a forbidden exchange: %v", errs)
@@ -148,23 +148,23 @@ func seamPermissions(t *testing.T, url string) {
 	if !broker.Is(errs[0], broker.CodeAccessRefused) || !errors.Is(errs[1], broker.ErrClosed) {
 		t.Errorf("a forbidden key and an allowed one: %v", errs)
 	}
-	r, _ := seam{conn, t}.reader()
+	r, _ := brokerConn{conn, t}.reader()
 	seamMust(t, r.Start(t.Context(), 1))
 }
 
 // seamQueueOnALostNode needs three nodes, and leaves one stopped.
 func seamQueueOnALostNode(t *testing.T, nodes []*testbroker.Node) {
-	home := newSeam(t, nodes[0].URL())
+	home := newBrokerConn(t, nodes[0].URL())
 	seamMust(t, home.send(t.Context(), broker.Message{Key: "q"}))
-	s := newSeam(t, nodes[1].URL())
+	s := newBrokerConn(t, nodes[1].URL())
 
 	nodes[0].Kill()
 	var wg sync.WaitGroup
 	for range 40 {
 		wg.Go(func() {
-			_, err := s.StatQueue(seamBriefly(t), "q")
+			_, err := s.StatQueue(briefly(t), "q")
 			if !errors.Is(err, broker.ErrUnavailable) {
-				seamWant(t, "StatQueue", err, context.DeadlineExceeded)
+				wantError(t, "StatQueue", err, context.DeadlineExceeded)
 			}
 		})
 	}
@@ -172,11 +172,11 @@ func seamQueueOnALostNode(t *testing.T, nodes []*testbroker.Node) {
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second) // The broker would take a minute.
 	defer cancel()
 	seamMust(t, s.StatExchange(ctx, "amq.direct"))
-	_, err := dialSeam(t, testbroker.ClusterURL(nodes...))
+	_, err := dialBroker(t, testbroker.ClusterURL(nodes...))
 	seamMust(t, err)
 
 	nodes[0].Start()
-	seamAwait(t, "the message is back", func() bool {
+	awaitTrue(t, "the message is back", func() bool {
 		stats, err := s.StatQueue(t.Context(), "q")
 		return err == nil && stats.Ready == 1
 	})
@@ -184,8 +184,8 @@ func seamQueueOnALostNode(t *testing.T, nodes []*testbroker.Node) {
 	<-s.Done()
 }
 
-// seamCertificates writes a CA, and the certificates of a server and of the user guest.
-func seamCertificates(t *testing.T) (dir string) {
+// writeCertificates writes a CA, and the certificates of a server and of the user guest.
+func writeCertificates(t *testing.T) (dir string) {
 	dir = t.TempDir()
 	var ca *x509.Certificate
 	var caKey *ecdsa.PrivateKey

@@ -19,13 +19,13 @@ import (
 	"github.com/relbus/relbus/routing"
 )
 
-// seam is a connection below the core, with a queue "q".
-type seam struct {
+// brokerConn is a connection below the core, with a queue "q".
+type brokerConn struct {
 	broker.Conn
 	t testing.TB
 }
 
-func dialSeam(t testing.TB, url string) (broker.Conn, error) {
+func dialBroker(t testing.TB, url string) (broker.Conn, error) {
 	t.Helper()
 	conn, err := rabbit.NewDialer(testbroker.Endpoint(t, url)).Dial(t.Context(), t.Name())
 	if err == nil {
@@ -34,29 +34,29 @@ func dialSeam(t testing.TB, url string) (broker.Conn, error) {
 	return conn, err
 }
 
-func newSeam(t testing.TB, url string) seam {
+func newBrokerConn(t testing.TB, url string) brokerConn {
 	t.Helper()
-	conn, err := dialSeam(t, url)
+	conn, err := dialBroker(t, url)
 	seamMust(t, err)
 	_, err = conn.DeclareQueue(t.Context(), routing.Queue{Name: "q"})
 	seamMust(t, err)
-	s := seam{conn, t}
+	s := brokerConn{conn, t}
 	seamMust(t, s.send(t.Context(), broker.Message{Key: "nowhere"})) // It opens the channel.
 	return s
 }
 
-func (s seam) send(ctx context.Context, messages ...broker.Message) error {
+func (s brokerConn) send(ctx context.Context, messages ...broker.Message) error {
 	return errors.Join(s.Publish(ctx, "", messages, false)...)
 }
 
-func (s seam) ready() int {
+func (s brokerConn) ready() int {
 	s.t.Helper()
 	stats, err := s.StatQueue(s.t.Context(), "q")
 	seamMust(s.t, err)
 	return stats.Ready
 }
 
-func (s seam) reader() (broker.Reader, <-chan struct{}) {
+func (s brokerConn) reader() (broker.Reader, <-chan struct{}) {
 	s.t.Helper()
 	wake := make(chan struct{}, 1)
 	r, err := s.OpenReader(s.t.Context(), "q", wake)
@@ -71,14 +71,14 @@ func seamMust(t testing.TB, err error) {
 	}
 }
 
-func seamWant(t testing.TB, what string, err, want error) {
+func wantError(t testing.TB, what string, err, want error) {
 	t.Helper()
 	if !errors.Is(err, want) {
 		t.Errorf("%s: got %v, want %v", what, err, want)
 	}
 }
 
-func seamAwait(t testing.TB, what string, done func() bool) {
+func awaitTrue(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -87,14 +87,14 @@ func seamAwait(t testing.TB, what string, done func() bool) {
 	}
 }
 
-func seamBriefly(t testing.TB) context.Context {
+func briefly(t testing.TB) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	t.Cleanup(cancel)
 	return ctx
 }
 
-// seamRaw is a plain AMQP channel on a virtual host.
-func seamRaw(t testing.TB, url string) *amqp.Channel {
+// rawChannel is a plain AMQP channel on a virtual host.
+func rawChannel(t testing.TB, url string) *amqp.Channel {
 	t.Helper()
 	conn, err := amqp.Dial(url)
 	seamMust(t, err)
@@ -104,27 +104,27 @@ func seamRaw(t testing.TB, url string) *amqp.Channel {
 	return ch
 }
 
-func TestSeamBlockedSocket(t *testing.T) {
+func TestBrokerBlockedSocket(t *testing.T) {
 	proxy := testbroker.NewProxy(t, testbroker.VHost(t))
-	s := newSeam(t, proxy.URL())
+	s := newBrokerConn(t, proxy.URL())
 	r, _ := s.reader()
 	proxy.Freeze()
 
 	const offered = 2000 // 128 MiB, far more than the buffers on the way hold
 	flood := slices.Repeat([]broker.Message{{Key: "q", Body: make([]byte, 64<<10)}}, offered/2)
 	for range 2 {
-		for _, err := range s.Publish(seamBriefly(t), "", flood, false) {
-			seamWant(t, "Publish", err, context.DeadlineExceeded)
+		for _, err := range s.Publish(briefly(t), "", flood, false) {
+			wantError(t, "Publish", err, context.DeadlineExceeded)
 		}
 	}
-	seamWant(t, "Publish on a new channel", s.Publish(seamBriefly(t), "amq.direct", flood, true)[0], context.DeadlineExceeded)
-	seamWant(t, "StatExchange", s.StatExchange(seamBriefly(t), "amq.direct"), context.DeadlineExceeded)
-	seamWant(t, "Flush", r.Flush(seamBriefly(t)), context.DeadlineExceeded)
-	_, err := s.OpenReader(seamBriefly(t), "q", nil)
-	seamWant(t, "OpenReader", err, context.DeadlineExceeded)
-	_, err = s.ReadStream(seamBriefly(t), "s", broker.Position{}, nil)
-	seamWant(t, "ReadStream", err, context.DeadlineExceeded)
-	r.Close(seamBriefly(t))
+	wantError(t, "Publish on a new channel", s.Publish(briefly(t), "amq.direct", flood, true)[0], context.DeadlineExceeded)
+	wantError(t, "StatExchange", s.StatExchange(briefly(t), "amq.direct"), context.DeadlineExceeded)
+	wantError(t, "Flush", r.Flush(briefly(t)), context.DeadlineExceeded)
+	_, err := s.OpenReader(briefly(t), "q", nil)
+	wantError(t, "OpenReader", err, context.DeadlineExceeded)
+	_, err = s.ReadStream(briefly(t), "s", broker.Position{}, nil)
+	wantError(t, "ReadStream", err, context.DeadlineExceeded)
+	r.Close(briefly(t))
 
 	proxy.Thaw()
 	seamMust(t, s.send(t.Context(), broker.Message{Key: "q"}))
@@ -135,10 +135,10 @@ func TestSeamBlockedSocket(t *testing.T) {
 	s.Close()
 }
 
-func TestSeamCutWithConfirmsPending(t *testing.T) {
+func TestBrokerCutWithConfirmsPending(t *testing.T) {
 	url := testbroker.VHost(t)
 	proxy := testbroker.NewProxy(t, url)
-	s, direct := newSeam(t, proxy.URL()), newSeam(t, url)
+	s, direct := newBrokerConn(t, proxy.URL()), newBrokerConn(t, url)
 	proxy.HoldReplies()
 
 	const senders = 40
@@ -146,38 +146,38 @@ func TestSeamCutWithConfirmsPending(t *testing.T) {
 	for i := range senders {
 		wg.Go(func() {
 			err := s.Publish(t.Context(), "", []broker.Message{{Key: "q", MessageID: strconv.Itoa(i)}}, i%2 == 0)
-			seamWant(t, "Publish", errors.Join(err...), broker.ErrClosed)
+			wantError(t, "Publish", errors.Join(err...), broker.ErrClosed)
 		})
 	}
-	seamAwait(t, "the broker has the messages", func() bool { return direct.ready() == senders })
+	awaitTrue(t, "the broker has the messages", func() bool { return direct.ready() == senders })
 	proxy.Cut()
 	wg.Wait()
 	<-s.Done()
 }
 
-func TestSeamAbandonedReturnIsNotPinnedOnItsTwin(t *testing.T) {
+func TestBrokerAbandonedReturnIsNotPinnedOnItsTwin(t *testing.T) {
 	url := testbroker.VHost(t)
 	proxy := testbroker.NewProxy(t, url)
-	s, direct := newSeam(t, proxy.URL()), newSeam(t, url)
+	s, direct := newBrokerConn(t, proxy.URL()), newBrokerConn(t, url)
 	probe := []broker.Message{{Key: "late"}}
 	proxy.HoldReplies()
-	seamWant(t, "the first probe", s.Publish(seamBriefly(t), "", probe, true)[0], context.DeadlineExceeded)
-	seamWant(t, "a marker", s.send(seamBriefly(t), broker.Message{Key: "q"}), context.DeadlineExceeded)
-	seamAwait(t, "the probe has been routed", func() bool { return direct.ready() == 1 })
+	wantError(t, "the first probe", s.Publish(briefly(t), "", probe, true)[0], context.DeadlineExceeded)
+	wantError(t, "a marker", s.send(briefly(t), broker.Message{Key: "q"}), context.DeadlineExceeded)
+	awaitTrue(t, "the probe has been routed", func() bool { return direct.ready() == 1 })
 
 	seamMust(t, direct.DeclareExclusive(t.Context(), "late"))
 	defer time.AfterFunc(100*time.Millisecond, proxy.Thaw).Stop()
-	seamWant(t, "the second probe", errors.Join(s.Publish(t.Context(), "", probe, true)...), nil)
+	wantError(t, "the second probe", errors.Join(s.Publish(t.Context(), "", probe, true)...), nil)
 }
 
-func TestSeamAbandonedGetIsLeftForTake(t *testing.T) {
+func TestBrokerAbandonedGetIsLeftForTake(t *testing.T) {
 	proxy := testbroker.NewProxy(t, testbroker.VHost(t))
-	s := newSeam(t, proxy.URL())
+	s := newBrokerConn(t, proxy.URL())
 	seamMust(t, s.send(t.Context(), broker.Message{Key: "q"}))
 	r, wake := s.reader()
 	proxy.HoldReplies()
-	_, _, err := r.Get(seamBriefly(t))
-	seamWant(t, "Get", err, context.DeadlineExceeded)
+	_, _, err := r.Get(briefly(t))
+	wantError(t, "Get", err, context.DeadlineExceeded)
 	proxy.Thaw()
 	<-wake
 	if deliveries, err := r.Take(nil); len(deliveries) != 1 {
@@ -185,11 +185,11 @@ func TestSeamAbandonedGetIsLeftForTake(t *testing.T) {
 	}
 }
 
-func TestSeamHeartbeats(t *testing.T) {
+func TestBrokerHeartbeats(t *testing.T) {
 	url := testbroker.VHost(t) + "&heartbeat=1"
 	proxy := testbroker.NewProxy(t, url)
-	idle := newSeam(t, url)
-	s := newSeam(t, proxy.URL())
+	idle := newBrokerConn(t, url)
+	s := newBrokerConn(t, proxy.URL())
 	r, wake := s.reader()
 	proxy.Freeze()
 	<-s.Done()
@@ -200,7 +200,7 @@ func TestSeamHeartbeats(t *testing.T) {
 	idle.ready() // It has been idle for longer, and lives.
 }
 
-func TestSeamDialRefusals(t *testing.T) {
+func TestBrokerDialRefusals(t *testing.T) {
 	for want, change := range map[string]func(user, password, vhost *string){
 		"login was refused": func(_, password, _ *string) { *password = "wrong-secret" },
 		"does not exist":    func(_, _, vhost *string) { *vhost += "-absent" },
@@ -214,15 +214,15 @@ func TestSeamDialRefusals(t *testing.T) {
 	}
 }
 
-func TestSeamDialRotates(t *testing.T) {
+func TestBrokerDialRotates(t *testing.T) {
 	url := testbroker.VHost(t)
 	silent, refusing, good := testbroker.NewProxy(t, url), testbroker.NewProxy(t, url), testbroker.NewProxy(t, url)
 	silent.Freeze()
 	refusing.Refuse()
-	_, err := dialSeam(t, refusing.URL())
-	seamWant(t, "a host that hangs up", err, broker.ErrClosed)
-	_, err = rabbit.NewDialer(testbroker.Endpoint(t, silent.URL())).Dial(seamBriefly(t), "silent")
-	seamWant(t, "a silent host", err, context.DeadlineExceeded)
+	_, err := dialBroker(t, refusing.URL())
+	wantError(t, "a host that hangs up", err, broker.ErrClosed)
+	_, err = rabbit.NewDialer(testbroker.Endpoint(t, silent.URL())).Dial(briefly(t), "silent")
+	wantError(t, "a silent host", err, context.DeadlineExceeded)
 
 	e := testbroker.Endpoint(t, url)
 	e.Hosts = []string{silent.Addr(), refusing.Addr(), good.Addr()}
@@ -237,8 +237,8 @@ func TestSeamDialRotates(t *testing.T) {
 	}
 }
 
-func TestSeamNoInputClosesTheConnection(t *testing.T) {
-	s := newSeam(t, testbroker.VHost(t))
+func TestBrokerNoInputClosesTheConnection(t *testing.T) {
+	s := newBrokerConn(t, testbroker.VHost(t))
 	ctx := t.Context()
 	cycle := routing.Table{}
 	cycle["self"] = cycle
@@ -277,14 +277,14 @@ func TestSeamNoInputClosesTheConnection(t *testing.T) {
 	seamMust(t, r.Flush(ctx))
 }
 
-func TestSeamForeignTypes(t *testing.T) {
+func TestBrokerForeignTypes(t *testing.T) {
 	url := testbroker.VHost(t)
-	s, raw := newSeam(t, url), seamRaw(t, url)
+	s, raw := newBrokerConn(t, url), rawChannel(t, url)
 	seamMust(t, raw.QueueBind("q", "", "amq.headers", false, amqp.Table{"n": int32(1)}))
 	seamMust(t, raw.Publish("amq.headers", "", false, false, amqp.Publishing{Headers: amqp.Table{
 		"n": int32(1), "price": []any{amqp.Decimal{Scale: 2, Value: 150}}, broker.SequenceHeader: "theirs",
 	}}))
-	seamAwait(t, "the message arrives", func() bool { return s.ready() == 1 })
+	awaitTrue(t, "the message arrives", func() bool { return s.ready() == 1 })
 	r, _ := s.reader()
 	d, _, err := r.Get(t.Context())
 	seamMust(t, err)
@@ -295,11 +295,11 @@ func TestSeamForeignTypes(t *testing.T) {
 	arguments := routing.Table{"n": int64(1)}
 	seamMust(t, s.Unbind(t.Context(), routing.Binding{Source: "amq.headers", Destination: "q", Arguments: arguments}))
 	errs := s.Publish(t.Context(), "amq.headers", []broker.Message{{Headers: arguments}}, true)
-	seamWant(t, "after unbinding a 32-bit argument", errors.Join(errs...), broker.ErrUnroutable)
+	wantError(t, "after unbinding a 32-bit argument", errors.Join(errs...), broker.ErrUnroutable)
 }
 
-func TestSeamStreamMadeAnew(t *testing.T) {
-	s := newSeam(t, testbroker.VHost(t))
+func TestBrokerStreamMadeAnew(t *testing.T) {
+	s := newBrokerConn(t, testbroker.VHost(t))
 	var from broker.Position
 	for _, records := range []int{5, 2} {
 		_, err := s.DeclareQueue(t.Context(), routing.Queue{Name: "s", Arguments: routing.Table{"x-queue-type": "stream"}})
@@ -314,9 +314,9 @@ func TestSeamStreamMadeAnew(t *testing.T) {
 	}
 }
 
-func TestSeamInspectorPages(t *testing.T) {
+func TestBrokerInspectorPages(t *testing.T) {
 	url := testbroker.VHost(t)
-	s := newSeam(t, url)
+	s := newBrokerConn(t, url)
 	const exchanges = 1100
 	for i := range exchanges {
 		seamMust(t, s.DeclareExchange(t.Context(), routing.Exchange{Name: strconv.Itoa(i), Type: routing.Fanout}))
@@ -329,5 +329,5 @@ func TestSeamInspectorPages(t *testing.T) {
 
 	e.Password = "wrong-secret"
 	_, err = rabbit.NewInspector(e).Layout(t.Context())
-	seamWant(t, "a wrong password", err, broker.ErrNoManagement)
+	wantError(t, "a wrong password", err, broker.ErrNoManagement)
 }
