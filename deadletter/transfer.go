@@ -31,9 +31,9 @@ func (q *Queue) Export(ctx context.Context, w io.Writer, selection *Selection) (
 // queue. They stay dead until they are redriven. It says how many the broker
 // has confirmed, also if it fails.
 //
-// The text is UTF-8 or UTF-16, with lines of up to 64 MiB. The error for a bad
-// line has its number. If r can seek, as a file can, nothing is imported then;
-// otherwise just the lines before it are.
+// The text is UTF-8, or UTF-16 with a byte order mark, with lines of up to
+// 64 MiB. The error for a bad line has its number. If r can seek, as a file can,
+// nothing is imported then; otherwise just the lines before it are.
 func (q *Queue) Import(ctx context.Context, r io.Reader) (imported int, err error) {
 	total := 0
 	err = jsonl.CheckFirst(r, func() error {

@@ -28,8 +28,8 @@ func TestLinesAsPeopleSaveThem(t *testing.T) {
 	for _, end := range []string{"\n", "\r\n", "\r"} {
 		for _, mark := range []string{"", "\ufeff"} {
 			text := mark + strings.Join([]string{"a", "", " \t", "é😀", mark + "c"}, end)
-			little, _ := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder().String(text)
-			big, _ := unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewEncoder().String(text + end)
+			little, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
+			big, _ := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(text + end)
 			for _, saved := range []string{text, text + end, little, big} {
 				for _, r := range []io.Reader{strings.NewReader(saved), iotest.OneByteReader(strings.NewReader(saved))} {
 					if got := collect(r); !slices.Equal(got, want) {
@@ -59,6 +59,24 @@ func TestEdgesOfInput(t *testing.T) {
 	} {
 		if got := collect(test.input); !slices.Equal(got, test.want) {
 			t.Errorf("got %.80q, want %q", got, test.want)
+		}
+	}
+}
+
+func TestWhatIsNotTextIsRefused(t *testing.T) {
+	for input, want := range map[string]string{
+		"{\x00}\x00":                  "1 error: a zero byte",
+		"\x00{\x00}":                  "1 error: a zero byte",
+		"a\nb\x00":                    "2 error: a zero byte",
+		"a\n\xe9\n":                   "2 error: it is not UTF-8",
+		"\ufeffa\n\xe9\n":             "2 error: it is not UTF-8",
+		"\xff\xfea\x00\n\x00\x3d\xd8": "2 error: the UTF-16 text breaks off",
+		"\xfe\xff\x00a\x00\n\xd8\x3d": "2 error: the UTF-16 text breaks off",
+	} {
+		// Endless input follows, so a refusal that waited for the line's end would name its length.
+		got := collect(io.MultiReader(strings.NewReader(input), endless{}))
+		if last := got[len(got)-1]; !strings.HasPrefix(last, want) || !strings.HasSuffix(last, "as UTF-8") {
+			t.Errorf("%q: got %.200q, want %q", input, got, want)
 		}
 	}
 }

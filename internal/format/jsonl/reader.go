@@ -13,7 +13,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
+	"github.com/relbus/relbus/internal/format/textfile"
 )
 
 // MaxLine has room for the largest message, however it is escaped by [Text].
@@ -27,11 +27,11 @@ type Line struct {
 	Data []byte
 }
 
-// Lines yields the lines of UTF-8 or UTF-16 text, with or without a byte order
-// mark and with any kind of line end. An error comes last, with its line's number.
+// Lines yields the lines of UTF-8 text, or of UTF-16 text with a byte order
+// mark, with any kind of line end. An error comes last, with its line's number.
 func Lines(r io.Reader) iter.Seq2[Line, error] {
 	return func(yield func(Line, error) bool) {
-		s := splitter{in: asUTF8(r)}
+		s := splitter{in: bufio.NewReader(textfile.NewReader(bufio.NewReaderSize(r, 64<<10)))}
 		for number, end := 1, false; !end; number++ {
 			err := s.next()
 			if end = errors.Is(err, io.EOF); end {
@@ -51,28 +51,6 @@ func Lines(r io.Reader) iter.Seq2[Line, error] {
 		}
 	}
 }
-
-// asUTF8 knows UTF-16 by its byte order mark, or by the zero half of a first ASCII character.
-func asUTF8(r io.Reader) *bufio.Reader {
-	in := bufio.NewReaderSize(r, 64<<10)
-	start, err := in.Peek(2)
-	var order unicode.Endianness
-	switch {
-	case err != nil: // Peek has used the error up.
-		return bufio.NewReader(io.MultiReader(bytes.NewReader(start), failedReader{err}))
-	case string(start) == "\xff\xfe", start[0] != 0 && start[1] == 0:
-		order = unicode.LittleEndian
-	case string(start) == "\xfe\xff", start[0] == 0 && start[1] != 0:
-		order = unicode.BigEndian
-	default:
-		return in
-	}
-	return bufio.NewReader(unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Reader(in))
-}
-
-type failedReader struct{ err error }
-
-func (r failedReader) Read([]byte) (int, error) { return 0, r.err }
 
 // splitter gives a line as soon as it ends, so that it suits a pipe.
 type splitter struct {

@@ -1,18 +1,19 @@
-// Package textfile reads text files as people save them: in UTF-8 or UTF-16,
-// with or without a byte order mark, and with any kind of line end. It gives
-// UTF-8 with "\n". Its errors never quote the file, which may hold passwords.
+// Package textfile reads text files as people save them: in UTF-8, or in UTF-16
+// with a byte order mark, and with any kind of line end. It gives UTF-8 with
+// "\n". Its errors never quote the file, which may hold passwords.
 package textfile
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // ErrTooLarge is wrapped by the error for a file of more bytes than its limit.
@@ -57,59 +58,44 @@ func Decode(data []byte, limit int) (string, error) {
 	if len(data) > limit {
 		return "", fmt.Errorf("%w: the limit is %s", ErrTooLarge, size(limit))
 	}
-	text, complete := string(data), true
-	if order := utf16Order(data); order != nil {
-		text, complete = fromUTF16(data, order)
-	}
-	text = unixLines.Replace(strings.TrimLeft(text, "\ufeff"))
-
+	decoded, err := io.ReadAll(NewReader(bytes.NewReader(data)))
+	text := unixLines.Replace(strings.TrimLeft(string(decoded), "\ufeff"))
 	for i, r := range text {
-		if r == 0 {
-			return "", errorAfter(text[:i], "a zero byte shows that this is not UTF-8 or UTF-16 text: save it as UTF-8")
-		}
 		if r == utf8.RuneError && !strings.HasPrefix(text[i:], string(utf8.RuneError)) {
 			return "", errorAfter(text[:i], "this character is not UTF-8: save the file as UTF-8")
 		}
 	}
-	if !complete {
-		return "", errorAfter(text, "the UTF-16 text breaks off inside a character: save the file again, as UTF-8")
+	if err != nil {
+		return "", errorAfter(text, err.Error())
 	}
 	return text, nil
 }
 
 var unixLines = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
 
-// utf16Order goes by the byte order mark or, lacking one, by the zero half of a first ASCII character.
-func utf16Order(data []byte) binary.ByteOrder {
-	switch {
-	case len(data) < 2:
-		return nil
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), data[0] != 0 && data[1] == 0:
-		return binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), data[0] == 0 && data[1] != 0:
-		return binary.BigEndian
-	default:
-		return nil
-	}
+// NewReader streams r without its byte order mark, and as UTF-8 if the mark says
+// UTF-16. It fails at a zero byte and at a broken UTF-16 character. Invalid UTF-8
+// passes unchanged, for the caller to refuse.
+func NewReader(r io.Reader) io.Reader {
+	return transform.NewReader(r, textOnly{unicode.BOMOverride(transform.Nop)})
 }
 
-// fromUTF16 decodes up to the first broken character.
-func fromUTF16(data []byte, order binary.ByteOrder) (text string, complete bool) {
-	var out strings.Builder
-	for ; len(data) >= 2; data = data[2:] {
-		r := rune(order.Uint16(data))
-		if utf16.IsSurrogate(r) {
-			if len(data) < 4 {
-				break
-			}
-			if r = utf16.DecodeRune(r, rune(order.Uint16(data[2:]))); r == utf8.RuneError {
-				break
-			}
-			data = data[2:]
-		}
-		out.WriteRune(r)
+// textOnly stops a decoder where its output is not text.
+type textOnly struct{ transform.Transformer }
+
+func (t textOnly) Transform(dst, src []byte, atEOF bool) (nDst, nSrc int, err error) {
+	nDst, nSrc, err = t.Transformer.Transform(dst, src, atEOF)
+	if i := bytes.IndexByte(dst[:nDst], 0); i >= 0 {
+		nDst, err = i, errors.New("a zero byte shows that this is binary, or UTF-16 without a byte order mark: save it as UTF-8")
 	}
-	return out.String(), len(data) == 0
+	// The decoder writes U+FFFD for a broken character, and reports nothing. Text may
+	// hold U+FFFD too, so only more of them than the input spells out is a fault.
+	count := func(in []byte, s string) int { return bytes.Count(in, []byte(s)) }
+	in, out := src[:nSrc], dst[:nDst]
+	if n := count(out, "\ufffd"); n > 0 && n > count(in, "\ufffd")+count(in, "\xfd\xff")+count(in, "\xff\xfd") {
+		nDst, err = bytes.Index(out, []byte("\ufffd")), errors.New("the UTF-16 text breaks off inside a character: save the file again, as UTF-8")
+	}
+	return nDst, nSrc, err
 }
 
 func errorAfter(text, cause string) error {

@@ -25,15 +25,13 @@ func TestDecodeGivesOneTextForEveryWayOfSavingIt(t *testing.T) {
 	const want = "a=é\n\nb=🐇\ufffd\n"
 	windows := strings.ReplaceAll(want, "\n", "\r\n")
 	for name, data := range map[string]string{
-		"plain":             want,
-		"BOM":               "\ufeff" + want,
-		"CRLF":              windows,
-		"CR":                strings.ReplaceAll(want, "\n", "\r"),
-		"converted twice":   strings.ReplaceAll(want, "\n", "\r\r\n"),
-		"UTF-16LE":          inUTF16("\ufeff"+windows, binary.LittleEndian),
-		"UTF-16BE":          inUTF16("\ufeff"+windows, binary.BigEndian),
-		"UTF-16LE, no mark": inUTF16(want, binary.LittleEndian),
-		"UTF-16BE, no mark": inUTF16(want, binary.BigEndian),
+		"plain":           want,
+		"BOM":             "\ufeff" + want,
+		"CRLF":            windows,
+		"CR":              strings.ReplaceAll(want, "\n", "\r"),
+		"converted twice": strings.ReplaceAll(want, "\n", "\r\r\n"),
+		"UTF-16LE":        inUTF16("\ufeff"+windows, binary.LittleEndian),
+		"UTF-16BE":        inUTF16("\ufeff"+windows, binary.BigEndian),
 	} {
 		if got, err := textfile.Decode([]byte(data), len(data)); got != want || err != nil {
 			t.Errorf("%s: got %q, %v", name, got, err)
@@ -53,6 +51,24 @@ func TestDecodeLocatesWhatIsNotText(t *testing.T) {
 		_, err := textfile.Decode([]byte(data), 100)
 		if e, ok := errors.AsType[*textfile.EncodingError](err); !ok || e.Line != 2 || e.Column != 2 || strings.Contains(e.Error(), "secret") {
 			t.Errorf("%s: got %v, want an error at line 2, column 2 that quotes nothing", name, err)
+		}
+	}
+}
+
+func TestDecodeRefusesUTF16WithoutAMark(t *testing.T) {
+	for _, order := range []binary.AppendByteOrder{binary.LittleEndian, binary.BigEndian} {
+		_, err := textfile.Decode([]byte(inUTF16("secret", order)), 100)
+		if err == nil || !strings.Contains(err.Error(), "without a byte order mark: save it as UTF-8") {
+			t.Errorf("%v: got %v", order, err)
+		}
+	}
+}
+
+func TestDecodeKeepsCharactersThatStraddleABuffer(t *testing.T) {
+	want := strings.Repeat("\ufffd🐇a", 10_000)
+	for _, data := range []string{want, "\ufeff" + want, inUTF16("\ufeff"+want, binary.LittleEndian), inUTF16("\ufeff"+want, binary.BigEndian)} {
+		if got, err := textfile.Decode([]byte(data), len(data)); got != want || err != nil {
+			t.Errorf("%.4q: got %d of %d bytes, %v", data, len(got), len(want), err)
 		}
 	}
 }
