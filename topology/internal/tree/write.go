@@ -1,102 +1,72 @@
 package tree
 
 import (
+	"bytes"
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"regexp"
-	"strings"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/token"
 )
 
-// JSON writes n on one line.
-func JSON(n *Node) ([]byte, error) {
-	var w writer
-	err := w.json(n)
-	return w.out, err
-}
-
-// YAML writes a non-empty object in block style. It quotes every string that
-// YAML 1.1 or 1.2 might take for something else.
-func YAML(n *Node) ([]byte, error) {
-	var w writer
-	err := w.block(n, "", "")
-	return w.out, err
-}
-
-type writer struct{ out []byte }
-
-func (w *writer) write(parts ...string) {
-	for _, part := range parts {
-		w.out = append(w.out, part...)
+// JSON writes n on one line. Unlike encoding/json it escapes every unprintable
+// character, so that a name cannot steer the terminal that shows it.
+func JSON(n *Node) (line []byte, err error) {
+	if err := checkWritable(n); err != nil {
+		return nil, err
 	}
-}
-
-func (w *writer) json(n *Node) error {
-	switch n.Kind {
-	case Null:
-		w.write("null")
-	case Bool:
-		w.write(strings.ToLower(n.Text))
-	case Number:
-		if !jsonNumber.MatchString(n.Text) {
-			return fmt.Errorf("%.40q may be a number or text: write plain decimal digits, or put it in quotes", n.Text)
-		}
-		w.write(n.Text)
-	case String:
-		return w.quoted(n.Text)
-	case List:
-		return w.sequence("[", "]", len(n.Items), func(i int) error { return w.json(n.Items[i]) })
-	case Object:
-		return w.sequence("{", "}", len(n.Fields), func(i int) error {
-			if err := w.quoted(n.Fields[i].Key); err != nil {
-				return err
-			}
-			w.write(":")
-			return w.json(n.Fields[i].Value)
-		})
-	case Unresolved:
-		return &Error{At: n.At, Message: n.Text}
-	}
-	return nil
-}
-
-func (w *writer) sequence(opening, closing string, length int, element func(int) error) error {
-	w.write(opening)
-	for i := range length {
-		if i > 0 {
-			w.write(",")
-		}
-		if err := element(i); err != nil {
-			return err
-		}
-	}
-	w.write(closing)
-	return nil
-}
-
-// quoted uses only the escapes that JSON and YAML share, and leaves nothing unprintable.
-func (w *writer) quoted(s string) error {
-	if !utf8.ValidString(s) {
-		return fmt.Errorf("%.60q is not valid UTF-8, so a text file cannot hold it", s)
-	}
-	w.write(`"`)
-	for _, r := range s {
-		switch {
-		case r == '"' || r == '\\':
-			w.write(`\`, string(r))
-		case r == '\n':
-			w.write(`\n`)
-		case unicode.IsPrint(r):
-			w.write(string(r))
-		default:
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	encodeJSON(n, encoder, &text)
+	for _, r := range text.String() {
+		if unicode.IsPrint(r) {
+			line = utf8.AppendRune(line, r)
+		} else if r != '\n' { // The encoder ends each value with a line break.
 			for _, unit := range utf16.AppendRune(nil, r) {
-				w.out = fmt.Appendf(w.out, `\u%04x`, unit)
+				line = fmt.Appendf(line, `\u%04x`, unit)
 			}
 		}
 	}
-	w.write(`"`)
-	return nil
+	return line, nil
+}
+
+// encodeJSON writes the brackets itself, because encoding/json has no object that keeps its keys in order.
+func encodeJSON(n *Node, encoder *json.Encoder, out *bytes.Buffer) {
+	if n.Kind != List && n.Kind != Object {
+		scalars := [...]any{Null: nil, Bool: n.IsTrue(), Number: json.Number(n.Text), String: n.Text}
+		_ = encoder.Encode(scalars[n.Kind]) // checkWritable has refused what would fail.
+		return
+	}
+	brackets, comma := [...]string{List: "[]", Object: "{}"}[n.Kind], ""
+	out.WriteByte(brackets[0])
+	for _, item := range n.Items {
+		out.WriteString(comma)
+		encodeJSON(item, encoder, out)
+		comma = ","
+	}
+	for _, field := range n.Fields {
+		out.WriteString(comma)
+		encodeJSON(NewString(field.Key), encoder, out)
+		out.WriteByte(':')
+		encodeJSON(field.Value, encoder, out)
+		comma = ","
+	}
+	out.WriteByte(brackets[1])
+}
+
+// YAML writes n in block style. It quotes every string that YAML 1.1 or 1.2
+// might take for something else.
+func YAML(n *Node) ([]byte, error) {
+	if err := checkWritable(n); err != nil {
+		return nil, err
+	}
+	return []byte(yamlNode(n, 1).String() + "\n"), nil
 }
 
 var (
@@ -104,41 +74,46 @@ var (
 	reservedWord = regexp.MustCompile(`^(?i:y|n|yes|no|on|off|true|false|null)$`)
 )
 
-func (w *writer) scalar(n *Node) error {
-	if n.Kind == String && plainText.MatchString(n.Text) && !reservedWord.MatchString(n.Text) {
-		w.write(n.Text)
-		return nil
+// yamlNode builds the library's syntax tree, because its encoder leaves text such as 1e3 without quotes.
+func yamlNode(n *Node, column int) ast.Node {
+	t := &token.Token{Value: n.Text, Position: &token.Position{Column: column}}
+	switch {
+	case n.Kind == List:
+		list := ast.Sequence(t, false)
+		for _, item := range n.Items {
+			list.Values = append(list.Values, yamlNode(item, column+2))
+		}
+		return list
+	case n.Kind == Object:
+		object := ast.Mapping(t, false)
+		for _, field := range n.Fields {
+			key := yamlNode(NewString(field.Key), column).(ast.MapKeyNode)
+			object.Values = append(object.Values, ast.MappingValue(t, key, yamlNode(field.Value, column+2)))
+		}
+		return object
+	case n.Kind == Null:
+		return ast.Null(t)
+	case n.Kind == String && (!plainText.MatchString(n.Text) || reservedWord.MatchString(n.Text)):
+		t.Type = token.DoubleQuoteType
 	}
-	return w.json(n)
+	return ast.String(t)
 }
 
-// block writes a list or an object. Its first line starts with lead, and the others with indent.
-func (w *writer) block(n *Node, lead, indent string) error {
-	if len(n.Items)+len(n.Fields) == 0 {
-		w.write(lead)
-		err := w.scalar(n)
-		w.write("\n")
-		return err
+// checkWritable refuses what the libraries would change, or write so that it reads back as something else.
+func checkWritable(n *Node) (err error) {
+	switch {
+	case n.Kind == Unresolved:
+		return &Error{At: n.At, Message: n.Text}
+	case n.Kind == Number && !jsonNumber.MatchString(n.Text):
+		return fmt.Errorf("%.40q may be a number or text: write plain decimal digits, or put it in quotes", n.Text)
+	case !utf8.ValidString(n.Text):
+		return fmt.Errorf("%.60q is not valid UTF-8, so a text file cannot hold it", n.Text)
 	}
 	for _, item := range n.Items {
-		if err := w.block(item, lead+"- ", indent+"  "); err != nil {
-			return err
-		}
-		lead = indent
+		err = cmp.Or(err, checkWritable(item))
 	}
 	for _, field := range n.Fields {
-		w.write(lead)
-		if err := w.scalar(NewString(field.Key)); err != nil {
-			return err
-		}
-		valueLead := ": "
-		if len(field.Value.Items)+len(field.Value.Fields) > 0 {
-			valueLead = ":\n" + indent + "  "
-		}
-		if err := w.block(field.Value, valueLead, indent+"  "); err != nil {
-			return err
-		}
-		lead = indent
+		err = cmp.Or(err, checkWritable(NewString(field.Key)), checkWritable(field.Value))
 	}
-	return nil
+	return err
 }
