@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/format/integer"
 	"github.com/relbus/relbus/routing"
 )
 
@@ -20,7 +19,7 @@ func (b *Broker) Layout(ctx context.Context) (routing.Layout, error) {
 	layout := b.router.Layout()
 	layout.Exchanges = slices.DeleteFunc(layout.Exchanges, func(x routing.Exchange) bool { return reserved(x.Name) })
 	for _, x := range layout.Exchanges {
-		widen(x.Arguments)
+		broker.Widen(x.Arguments)
 	}
 	layout.Queues = b.listQueues(layout.Queues)
 	layout.Bindings = b.listBindings(layout.Bindings)
@@ -80,7 +79,7 @@ func (b *Broker) listQueues(all []routing.Queue) (listed []routing.Queue) {
 func (q *queue) describe(declared routing.Queue) routing.Queue {
 	declared.Arguments = copyHeaders(declared.Arguments)
 	declared.Arguments["x-queue-type"] = q.kind
-	widen(declared.Arguments)
+	broker.Widen(declared.Arguments)
 	return declared
 }
 
@@ -89,29 +88,9 @@ func (b *Broker) listBindings(all []routing.Binding) (listed []routing.Binding) 
 		hidden := reserved(binding.Source) || reserved(binding.Destination) ||
 			!binding.ToExchange && b.queues[binding.Destination].owner != nil
 		if !hidden {
-			widen(binding.Arguments)
+			broker.Widen(binding.Arguments)
 			listed = append(listed, binding)
 		}
 	}
 	return listed
-}
-
-// widen makes whole numbers int64, as the management API's JSON does. It changes tables and arrays in place.
-func widen(value any) any {
-	switch v := value.(type) {
-	case routing.Table:
-		for name, item := range v {
-			v[name] = widen(item)
-		}
-	case []any:
-		for i, item := range v {
-			v[i] = widen(item)
-		}
-	case float32:
-		return float64(v)
-	}
-	if n, ok := integer.Of(value); ok {
-		return n
-	}
-	return value
 }

@@ -8,7 +8,6 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/relbus/relbus/internal/format/integer"
 	"github.com/relbus/relbus/routing"
 )
 
@@ -99,22 +98,6 @@ func decodeValue(value any) any {
 	case []any:
 		for i := range v {
 			v[i] = decodeValue(v[i])
-		}
-	}
-	return value
-}
-
-// widened gives a number the type that it has when read back from a listing.
-func widened(value any) any {
-	if n, ok := integer.Of(value); ok {
-		return n
-	}
-	switch v := value.(type) {
-	case float32:
-		return float64(v)
-	case []any:
-		for i := range v {
-			v[i] = widened(v[i])
 		}
 	}
 	return value

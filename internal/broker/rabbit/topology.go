@@ -178,6 +178,7 @@ func (c *conn) Unbind(ctx context.Context, b routing.Binding) error {
 
 // bindingArguments checks a binding and gives its numbers one width each,
 // because the broker counts their AMQP types as part of its identity.
+// Numbers in a nested amqp.Table keep their widths, as they have in existing bindings.
 func (c *conn) bindingArguments(b routing.Binding) (amqp.Table, error) {
 	arguments, err := c.limits.arguments(b.Arguments)
 	err = cmp.Or(checkName("exchange name", b.Source), checkName("binding destination", b.Destination), checkName("binding key", b.Key), err)
@@ -185,7 +186,7 @@ func (c *conn) bindingArguments(b routing.Binding) (amqp.Table, error) {
 		err = checkQueueName(b.Destination)
 	}
 	for key, value := range arguments {
-		arguments[key] = widened(value)
+		arguments[key] = broker.Widen(value)
 	}
 	return arguments, err
 }
