@@ -80,6 +80,16 @@ func (o operator) queues(n int) (names []string) {
 	return names
 }
 
+// queuesWithAMessage makes n queues, each with one message that holds the queue's name.
+func (o operator) queuesWithAMessage(n int) []string {
+	o.t.Helper()
+	queues := o.queues(n)
+	for _, queue := range queues {
+		o.send(queue, about(queue))
+	}
+	return queues
+}
+
 func streamNamed(name string) routing.Queue {
 	return routing.Queue{Name: name, Arguments: routing.Table{"x-queue-type": "stream"}}
 }
@@ -132,10 +142,7 @@ func TestSendingFitsIntoAChannelLimit(t *testing.T) {
 
 func TestReceiversPastAChannelLimit(t *testing.T) {
 	o := newOperator(t)
-	queues := o.queues(12)
-	for _, queue := range queues {
-		o.send(queue, about(queue))
-	}
+	queues := o.queuesWithAMessage(12)
 	limited, _ := o.limitedClient("max-channels", 8, 2)
 	// Each receiver waits for more after its one message, and so keeps its channel.
 	ctx, stop := context.WithCancel(o.ctx)
@@ -166,10 +173,7 @@ func TestReceiversPastAChannelLimit(t *testing.T) {
 
 func TestProcessorsGoOnOnceAChannelLimitIsRaised(t *testing.T) {
 	o := newOperator(t)
-	queues := o.queues(12)
-	for _, queue := range queues {
-		o.send(queue, about(queue))
-	}
+	queues := o.queuesWithAMessage(12)
 	limited, user := o.limitedClient("max-channels", 8, 2)
 	ctx, stop := context.WithCancel(o.ctx)
 	var (

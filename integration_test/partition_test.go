@@ -31,6 +31,16 @@ func keyed(key, body string) *servicebus.Message {
 	return &servicebus.Message{PartitionKey: &key, Body: []byte(body)}
 }
 
+// interleaved has the bodies of numbered(each) for every key, with the keys taking turns.
+func interleaved(keys, each int) (messages []*servicebus.Message) {
+	for _, body := range numbered(each) {
+		for key := range keys {
+			messages = append(messages, keyed(fmt.Sprint("key", key), body))
+		}
+	}
+	return messages
+}
+
 func TestPartitionHandsOutOneMessagePerKey(t *testing.T) {
 	conform(t, func(_ *testing.T, f *fixture) {
 		if !f.partitioned(1) {
@@ -60,11 +70,7 @@ func TestPartitionsKeepEachKeyInOrderAcrossConsumers(t *testing.T) {
 			return
 		}
 		const keys, each = 20, 60
-		var messages []*servicebus.Message
-		for i := range keys * each {
-			messages = append(messages, keyed(fmt.Sprint("key", i%keys), numbered(each)[i/keys]))
-		}
-		f.send("t", messages...)
+		f.send("t", interleaved(keys, each)...)
 
 		var (
 			group   errgroup.Group
@@ -84,7 +90,7 @@ func TestPartitionsKeepEachKeyInOrderAcrossConsumers(t *testing.T) {
 					for _, m := range batch {
 						mu.Lock()
 						byKey[*m.PartitionKey], workers[worker] = append(byKey[*m.PartitionKey], string(m.Body)), true
-						if count++; count == len(messages) {
+						if count++; count == keys*each {
 							stop()
 						}
 						mu.Unlock()

@@ -3,7 +3,6 @@ package integration_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"sync"
@@ -66,11 +65,7 @@ func TestProcessorKeepsEachKeyInOrder(t *testing.T) {
 			return
 		}
 		const keys, each = 10, 12
-		var messages []*servicebus.Message
-		for i := range keys * each {
-			messages = append(messages, keyed(fmt.Sprint("key", i%keys), strconv.Itoa(i/keys)))
-		}
-		f.send("t", messages...)
+		f.send("t", interleaved(keys, each)...)
 		order := newProcOrder(t)
 		for _, client := range []*fixture{f, f.elsewhere()} {
 			defer procOn(client, "t/s", &procOptions{Concurrency: 4, RetryDelay: procDelay(50 * time.Millisecond)},

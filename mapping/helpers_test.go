@@ -1,6 +1,7 @@
 package mapping_test
 
 import (
+	"flag"
 	"fmt"
 	"slices"
 
@@ -12,6 +13,9 @@ import (
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/routing"
 )
+
+// Property tests repeat exactly, unless -rapid.seed says otherwise.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 func expand(t rapid.TB, entities ...mapping.Entity) routing.Layout {
 	t.Helper()

@@ -2,6 +2,7 @@ package topology_test
 
 import (
 	"errors"
+	"flag"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,6 +16,9 @@ import (
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/topology"
 )
+
+// Property tests repeat exactly, unless -rapid.seed says otherwise.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 func sample(t testing.TB, name string) string {
 	t.Helper()

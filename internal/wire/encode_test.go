@@ -2,6 +2,7 @@ package wire_test
 
 import (
 	"errors"
+	"flag"
 	"math"
 	"strings"
 	"testing"
@@ -18,6 +19,9 @@ import (
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/routing"
 )
+
+// Property tests repeat exactly, unless -rapid.seed says otherwise.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 var reservedNames = []string{
 	"CC", "BCC", "x-death", "x-delivery-count", "x-first-death-queue", "x-match",
