@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -8,20 +9,62 @@ import (
 	"golang.org/x/tools/go/packages"
 )
 
-// layers is the order of the packages. Each may depend on those before it only.
+// layers has every package of the module. Each may import only those before it.
 var layers = []string{
+	"internal/format/integer",
+	"internal/format/iso8601",
+	"internal/format/suggest",
+	"internal/format/textfile",
+	"internal/format/jsonl",
+	"internal/format/typed",
+
 	"naming",
 	"routing",
 	"filter",
+
 	"internal/broker",
+	"internal/broker/endpoint",
+	"internal/broker/queueargs",
 	"internal/broker/policy",
 	"internal/wire",
 	"mapping",
+
+	"internal/broker/management",
+	"internal/broker/vhost",
 	"internal/broker/memory",
 	"internal/broker/rabbit",
+	"internal/broker/brokertest",
+
 	"internal/core",
 	"servicebus",
+	"servicebus/admin",
+	"servicebus/otelbus",
+	"deadletter",
+
+	"topology/internal/tree",
+	"topology/internal/arm",
+	"topology",
+
+	"internal/view/diagram",
+	"internal/view/explain",
+	"internal/ops/doctor",
+	"internal/ops/reconcile",
+
+	"internal/testenv/container",
+	"internal/testenv/testbroker",
+	"servicebus/servicebustest/internal/launch",
+	"servicebus/servicebustest",
+	"servicebus/servicebustest/container",
+
+	"internal/cli",
+	"cmd/relbus",
+	"examples/internal/example",
+	"examples/...",
+	"integration_test",
 }
+
+// anyExample stands in layers for the examples that are not listed by name.
+const anyExample = "examples/..."
 
 // heavy has the modules that a user's program or offline test must not compile.
 var heavy = []string{
@@ -38,32 +81,74 @@ func dependencies(root *packages.Package) []*packages.Package {
 	return slices.DeleteFunc(slices.Collect(packages.Postorder([]*packages.Package{root})), func(pkg *packages.Package) bool { return pkg == root })
 }
 
-// layerOf puts the other public packages and the CLI last. The other internal
-// packages are helpers, which count for what they depend on.
-func layerOf(path string) int {
-	if i := slices.Index(layers, path); i >= 0 || isInternal(path) && path != "internal/cli" {
-		return i
+// layerFaults compares an order of packages with what each package of the module imports from it.
+func layerFaults(order []string, imports map[string][]string) (faults []string) {
+	position := func(path string) int {
+		if strings.HasPrefix(path, "examples/") && !slices.Contains(order, path) {
+			path = anyExample
+		}
+		return slices.Index(order, path)
 	}
-	return len(layers)
-}
-
-func TestImportsPointOneWay(t *testing.T) {
-	var found int
-	for _, pkg := range load(t, relbusDir, packages.NeedImports|packages.NeedDeps, "./...") {
-		path, _ := within(pkg)
-		layer := slices.Index(layers, path)
-		if layer < 0 {
+	used := make([]bool, len(order))
+	for _, path := range slices.Sorted(maps.Keys(imports)) {
+		at := position(path)
+		if at < 0 {
+			faults = append(faults, path+" is not in layers: add it after all that it imports")
 			continue
 		}
-		found++
-		for _, dependency := range dependencies(pkg) {
-			if other, ok := within(dependency); ok && layerOf(other) > layer {
-				t.Errorf("%s depends on %s, which comes after it", path, other)
+		used[at] = true
+		for _, imported := range imports[path] {
+			if position(imported) >= at {
+				faults = append(faults, path+" imports "+imported+", which is not before it in layers")
 			}
 		}
 	}
-	if found != len(layers) {
-		t.Errorf("found %d of the %d layers", found, len(layers))
+	for i, path := range order {
+		if !used[i] {
+			faults = append(faults, path+" does not exist or is listed twice: remove it from layers")
+		}
+	}
+	return faults
+}
+
+func TestImportsPointOneWay(t *testing.T) {
+	imports := map[string][]string{}
+	for _, pkg := range load(t, relbusDir, packages.NeedImports, "./...") {
+		path, _ := within(pkg)
+		imports[path] = nil
+		for _, imported := range slices.Sorted(maps.Keys(pkg.Imports)) {
+			if other, ok := strings.CutPrefix(imported, relbus+"/"); ok {
+				imports[path] = append(imports[path], other)
+			}
+		}
+	}
+	for _, fault := range layerFaults(layers, imports) {
+		t.Error(fault)
+	}
+}
+
+func TestLayerFaults(t *testing.T) {
+	type imports = map[string][]string
+	for name, c := range map[string]struct {
+		order   string
+		imports imports
+		want    string // The start of the only fault.
+	}{
+		"in order":             {"a b", imports{"a": nil, "b": {"a"}}, ""},
+		"against the order":    {"a b", imports{"a": {"b"}, "b": nil}, "a imports b"},
+		"not listed":           {"a", imports{"a": {"b"}, "b": nil}, "b is not in layers"},
+		"only parent listed":   {"a", imports{"a": nil, "a/b": nil}, "a/b is not in layers"},
+		"gone":                 {"a b", imports{"a": nil}, "b does not exist"},
+		"listed twice":         {"a a", imports{"a": nil}, "a does not exist or is listed twice"},
+		"examples":             {"examples/a examples/...", imports{"examples/a": nil, "examples/b": {"examples/a"}}, ""},
+		"example uses example": {"examples/...", imports{"examples/a": {"examples/b"}, "examples/b": nil}, "examples/a imports examples/b"},
+		"no examples":          {"examples/...", imports{}, "examples/... does not exist"},
+		"another wildcard":     {"a a/...", imports{"a": nil}, "a/... does not exist"},
+	} {
+		faults := layerFaults(strings.Fields(c.order), c.imports)
+		if got := strings.Join(faults, "; "); len(faults) != min(len(c.want), 1) || !strings.HasPrefix(got, c.want) {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
 	}
 }
 
