@@ -47,8 +47,17 @@ var layers = []string{
 
 	"internal/view/diagram",
 	"internal/view/explain",
+	"internal/view",
+
+	"internal/ops/names",
+	"internal/ops",
 	"internal/ops/doctor",
 	"internal/ops/reconcile",
+	"internal/ops/migrate",
+	"internal/ops/status",
+	"internal/ops/messages",
+	"internal/ops/dlq",
+	"internal/ops/cleanup",
 
 	"internal/testenv/container",
 	"internal/testenv/testbroker",
@@ -56,6 +65,14 @@ var layers = []string{
 	"servicebus/servicebustest",
 	"servicebus/servicebustest/container",
 
+	"internal/cli/terminal",
+	"internal/cli/command",
+	"internal/cli/cleanupcmd",
+	"internal/cli/democmd",
+	"internal/cli/dlqcmd",
+	"internal/cli/messagecmd",
+	"internal/cli/topologycmd",
+	"internal/cli/watchcmd",
 	"internal/cli",
 	"cmd/relbus",
 	"examples/internal/example",

@@ -1,50 +1,49 @@
-// Package cli is the relbus command.
+// Package cli is the relbus command: it puts the commands together, runs one, and turns its error into an exit code.
 //
-// Each command is a method of app that returns a cobra command, and is listed
-// in commands. Results go to stdout; notes, questions, progress and errors go
-// to stderr. All text for people passes through clean.
+// The commands are in the packages whose names end in "cmd". Each reads its flags, calls an operation under
+// internal/ops, and prints the values of internal/view that it gets back.
 package cli
 
 import (
 	"context"
 	"io"
 	"runtime/debug"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/relbus/relbus/servicebus"
+	"github.com/relbus/relbus/internal/cli/cleanupcmd"
+	"github.com/relbus/relbus/internal/cli/command"
+	"github.com/relbus/relbus/internal/cli/democmd"
+	"github.com/relbus/relbus/internal/cli/dlqcmd"
+	"github.com/relbus/relbus/internal/cli/messagecmd"
+	"github.com/relbus/relbus/internal/cli/topologycmd"
+	"github.com/relbus/relbus/internal/cli/watchcmd"
+	"github.com/relbus/relbus/internal/ops"
 )
 
 // app is one run of the command.
 type app struct {
-	stdin          io.Reader
-	stdout, stderr *output
-	getenv         func(string) string
-
-	url, responseFile, caFile string
-	timeout                   time.Duration
-	// json is set by the flag that jsonFlag adds.
-	json bool
-
-	client *servicebus.Client
+	env *command.Env
 	// started tells a command that failed from one that was called wrongly.
 	started bool
 }
 
 // Run runs the command that args name, and returns its exit code. Ending ctx interrupts it.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer, getenv func(string) string) int {
-	a := &app{stdin: stdin, stdout: newOutput(stdout, getenv), stderr: newOutput(stderr, getenv), getenv: getenv}
+	a := &app{env: command.NewEnv(stdin, stdout, stderr, getenv)}
 	root := a.rootCommand()
 	root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read os.Args.
 	cmd, err := root.ExecuteContextC(ctx)
-	if closeErr := a.disconnect(ctx); err == nil {
+	if closeErr := a.env.Close(ctx); err == nil {
 		err = closeErr
 	}
 	if err == nil {
-		err = a.stdout.err
+		err = a.env.Stdout.Err()
 	}
-	return a.report(ctx, cmd, err)
+	if err != nil && !a.started {
+		err = ops.Invalidf("%w", err)
+	}
+	return report(ctx, a.env, cmd, err)
 }
 
 type commandGroup struct {
@@ -52,17 +51,18 @@ type commandGroup struct {
 	commands []*cobra.Command
 }
 
-func (a *app) commands() []commandGroup {
+// commands lists every command, in the order of the help.
+func commands(env *command.Env) []commandGroup {
 	return []commandGroup{
-		{"Start:", []*cobra.Command{
-			a.demoCommand(),
-		}},
+		{"Start:", []*cobra.Command{democmd.Demo(env)}},
 		{"Migrate:", []*cobra.Command{
-			a.checkCommand(), a.planCommand(), a.applyCommand(), a.exportCommand(), a.graphCommand(), a.explainCommand(),
+			topologycmd.Check(env), topologycmd.Plan(env), topologycmd.Apply(env),
+			topologycmd.Export(env), topologycmd.Graph(env), topologycmd.Explain(env),
 		}},
-		{"Watch:", []*cobra.Command{a.statusCommand(), a.verifyCommand(), a.doctorCommand()}},
+		{"Watch:", []*cobra.Command{watchcmd.Status(env), topologycmd.Verify(env), watchcmd.Doctor(env)}},
 		{"Messages:", []*cobra.Command{
-			a.sendCommand(), a.receiveCommand(), a.peekCommand(), a.dlqCommand(), a.purgeCommand(), a.pruneCommand(),
+			messagecmd.Send(env), messagecmd.Receive(env), messagecmd.Peek(env),
+			dlqcmd.DLQ(env), cleanupcmd.Purge(env), cleanupcmd.Prune(env),
 		}},
 	}
 }
@@ -80,8 +80,8 @@ func (a *app) rootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			if a.timeout <= 0 {
-				return usagef("--timeout must be more than zero, as in --timeout 30s")
+			if a.env.Conn().Timeout <= 0 {
+				return ops.Invalidf("--timeout must be more than zero, as in --timeout 30s")
 			}
 			// Cobra would check these after this hook, when a fault no longer counts as one of usage.
 			if err := cmd.ValidateRequiredFlags(); err != nil {
@@ -94,11 +94,11 @@ func (a *app) rootCommand() *cobra.Command {
 			return nil
 		},
 	}
-	root.SetIn(a.stdin)
-	root.SetOut(a.stdout)
-	root.SetErr(a.stderr)
-	a.connectionFlags(root)
-	for _, group := range a.commands() {
+	root.SetIn(a.env.Stdin)
+	root.SetOut(a.env.Stdout)
+	root.SetErr(a.env.Stderr)
+	a.env.AddConnectionFlags(root)
+	for _, group := range commands(a.env) {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {
 			cmd.GroupID = group.title
@@ -106,11 +106,6 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 	}
 	return root
-}
-
-// jsonFlag gives a command --json, which sets a.json.
-func (a *app) jsonFlag(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON")
 }
 
 func version() string {

@@ -73,13 +73,14 @@ type examination struct {
 	statisticsOff bool
 }
 
-// Examine runs the checks, each within timeout, and returns them in order. It reports whether it could connect.
-func Examine(ctx context.Context, e endpoint.Endpoint, timeout time.Duration) (checks []Check, connected bool) {
+// Examine runs the checks, each within timeout, and reports them in order.
+func Examine(ctx context.Context, e endpoint.Endpoint, timeout time.Duration) Report {
+	report := Report{Broker: e.String()}
 	x := &examination{endpoint: e, api: management.New(e), timeout: timeout, checks: map[string][]Check{}}
 	skipped := "an earlier step failed"
 	if conn := x.connect(ctx); conn != nil {
 		defer conn.Close()
-		connected, skipped = true, "it needs the management API"
+		report.Connected, skipped = true, "it needs the management API"
 		x.version = conn.Version()
 		alarmed := false
 		if x.checkManagement(ctx) {
@@ -96,9 +97,9 @@ func Examine(ctx context.Context, e endpoint.Endpoint, timeout time.Duration) (c
 		if len(x.checks[step]) == 0 {
 			x.add(step, Skipped, skipped, "")
 		}
-		checks = append(checks, x.checks[step]...)
+		report.Checks = append(report.Checks, x.checks[step]...)
 	}
-	return checks, connected
+	return report
 }
 
 func (x *examination) add(step string, status Status, detail, advice string) {

@@ -8,37 +8,21 @@ import (
 	"strings"
 
 	"github.com/relbus/relbus/filter"
+	"github.com/relbus/relbus/internal/view"
 	"github.com/relbus/relbus/mapping"
 )
 
-// Difference is a setting or rule that is to change. From or To is "" for a rule that comes or goes.
-type Difference struct {
-	// Type is "setting" or "rule".
-	Type string `json:"type"`
-	Name string `json:"name"`
-	From string `json:"from"`
-	To   string `json:"to"`
-}
-
-func (d Difference) String() string {
-	name := d.Name
-	if d.Type == "rule" {
-		name = fmt.Sprintf("rule %q", d.Name)
-	}
-	return fmt.Sprintf("%s: %s → %s", name, cmp.Or(d.From, "(absent)"), cmp.Or(d.To, "(absent)"))
-}
-
 // differences compares two definitions of one entity. A queue type that either leaves open is no difference.
-func differences(have, want mapping.Definition) []Difference {
+func differences(have, want mapping.Definition) []view.Difference {
 	if have.Settings.QueueType == "" || want.Settings.QueueType == "" {
 		have.Settings.QueueType = want.Settings.QueueType
 	}
-	var all []Difference
+	var all []view.Difference
 	from, to := reflect.ValueOf(spelledOut(have.Settings)), reflect.ValueOf(spelledOut(want.Settings))
 	for i := range from.NumField() {
 		if before, after := settingText(from.Field(i)), settingText(to.Field(i)); before != after {
 			name := from.Type().Field(i).Name // A topology file's key, but for its first letter.
-			all = append(all, Difference{"setting", strings.ToLower(name[:1]) + name[1:], before, after})
+			all = append(all, view.Difference{Type: "setting", Name: strings.ToLower(name[:1]) + name[1:], From: before, To: after})
 		}
 	}
 
@@ -46,14 +30,14 @@ func differences(have, want mapping.Definition) []Difference {
 	for _, rule := range haveRules {
 		i := slices.IndexFunc(wantRules, func(r filter.Rule) bool { return r.Name == rule.Name })
 		if i < 0 {
-			all = append(all, Difference{"rule", rule.Name, ruleText(rule), ""})
+			all = append(all, view.Difference{Type: "rule", Name: rule.Name, From: ruleText(rule), To: ""})
 		} else if !onlyRule(rule).Equal(onlyRule(wantRules[i])) {
-			all = append(all, Difference{"rule", rule.Name, ruleText(rule), ruleText(wantRules[i])})
+			all = append(all, view.Difference{Type: "rule", Name: rule.Name, From: ruleText(rule), To: ruleText(wantRules[i])})
 		}
 	}
 	for _, rule := range wantRules {
 		if !slices.ContainsFunc(haveRules, func(r filter.Rule) bool { return r.Name == rule.Name }) {
-			all = append(all, Difference{"rule", rule.Name, "", ruleText(rule)})
+			all = append(all, view.Difference{Type: "rule", Name: rule.Name, From: "", To: ruleText(rule)})
 		}
 	}
 	return all

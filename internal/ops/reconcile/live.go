@@ -3,11 +3,11 @@ package reconcile
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/relbus/relbus/filter"
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/view"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/naming"
 	"github.com/relbus/relbus/routing"
@@ -130,48 +130,21 @@ func subscriptionOf(queue, topic string) mapping.Ref {
 	return mapping.SubscriptionRef(topic, name)
 }
 
-// Object is an exchange, a queue or a binding.
-type Object struct {
-	// Type is "exchange", "queue" or "binding".
-	Type string `json:"type"`
-	Name string `json:"name,omitempty"`
-	// The rest is a binding's.
-	Source          string        `json:"source,omitempty"`
-	Destination     string        `json:"destination,omitempty"`
-	DestinationType string        `json:"destinationType,omitempty"`
-	Key             string        `json:"key,omitempty"`
-	Arguments       routing.Table `json:"arguments,omitempty"`
-}
-
-func (o Object) String() string {
-	if o.Type != "binding" {
-		return fmt.Sprintf("%s %q", o.Type, o.Name)
-	}
-	text := fmt.Sprintf("binding %q → %s %q", o.Source, o.DestinationType, o.Destination)
-	if o.Key != "" {
-		text += fmt.Sprintf(" with key %q", o.Key)
-	}
-	if len(o.Arguments) > 0 {
-		text += fmt.Sprintf(" with %v", filter.Correlation{Properties: o.Arguments})
-	}
-	return text
-}
-
 // seen keeps an object that subscriptions share from being told of twice.
 type seen map[string]bool
 
-func (s seen) objectsOf(layout routing.Layout) []Object {
-	var objects []Object
+func (s seen) objectsOf(layout routing.Layout) []view.Object {
+	var objects []view.Object
 	for _, exchange := range layout.Exchanges {
-		objects = append(objects, Object{Type: "exchange", Name: exchange.Name})
+		objects = append(objects, view.Object{Type: "exchange", Name: exchange.Name})
 	}
 	for _, queue := range layout.Queues {
-		objects = append(objects, Object{Type: "queue", Name: queue.Name})
+		objects = append(objects, view.Object{Type: "queue", Name: queue.Name})
 	}
 	for _, binding := range layout.Bindings {
 		objects = append(objects, bindingObject(binding))
 	}
-	return slices.DeleteFunc(objects, func(o Object) bool {
+	return slices.DeleteFunc(objects, func(o view.Object) bool {
 		id := o.String()
 		told := s[id]
 		s[id] = true
@@ -179,8 +152,8 @@ func (s seen) objectsOf(layout routing.Layout) []Object {
 	})
 }
 
-func bindingObject(b routing.Binding) Object {
-	o := Object{Type: "binding", Source: b.Source, Destination: b.Destination, DestinationType: "queue", Key: b.Key, Arguments: b.Arguments}
+func bindingObject(b routing.Binding) view.Object {
+	o := view.Object{Type: "binding", Source: b.Source, Destination: b.Destination, DestinationType: "queue", Key: b.Key, Arguments: b.Arguments}
 	if b.ToExchange {
 		o.DestinationType = "exchange"
 	}

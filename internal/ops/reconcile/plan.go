@@ -7,27 +7,17 @@ import (
 	"slices"
 
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/view"
 	"github.com/relbus/relbus/mapping"
-)
-
-// Action is what a step does to its entity.
-type Action string
-
-// The actions.
-const (
-	Create   Action = "create"
-	Update   Action = "update"
-	Recreate Action = "recreate"
-	Remove   Action = "remove"
 )
 
 // Step is the change to one entity.
 type Step struct {
 	Ref         mapping.Ref
-	Action      Action
-	Differences []Difference
+	Action      view.Action
+	Differences []view.Difference
 	// Add has the missing objects, and Remove the stray ones.
-	Add, Remove []Object
+	Add, Remove []view.Object
 	// Holds is what an entity that is to be removed or recreated has in it.
 	Holds core.Holdings
 
@@ -37,7 +27,7 @@ type Step struct {
 }
 
 // Deletes reports whether the step deletes its entity's queues.
-func (s Step) Deletes() bool { return s.Action == Recreate || s.Action == Remove }
+func (s Step) Deletes() bool { return s.Action == view.Recreate || s.Action == view.Remove }
 
 // LosesMessages reports whether the step may discard messages or the state of a session. A
 // consumer counts, since it may hold some that no figure shows yet, and so does a figure that is unknown.
@@ -97,9 +87,9 @@ func (p *Plan) compare(live *Live, wanted []mapping.Definition) {
 	told := seen{}
 	for i, drift := range mapping.Drift(live.Layout, wanted) {
 		d, current := wanted[i], live.byRef[drift.Ref]
-		step := Step{Ref: d.Ref, Action: Update, current: current, Add: told.objectsOf(drift.Add), Remove: told.objectsOf(drift.Remove)}
+		step := Step{Ref: d.Ref, Action: view.Update, current: current, Add: told.objectsOf(drift.Add), Remove: told.objectsOf(drift.Remove)}
 		if !live.has(d.Ref) {
-			step.Action = Create
+			step.Action = view.Create
 			p.Steps = append(p.Steps, step)
 			continue
 		}
@@ -108,9 +98,9 @@ func (p *Plan) compare(live *Live, wanted []mapping.Definition) {
 			have.Settings.QueueType = live.queueType(d.Ref)
 		}
 		step.Differences = differences(have, d)
-		retyped := slices.ContainsFunc(step.Differences, func(d Difference) bool { return d.Type == "setting" && d.Name == "queueType" })
+		retyped := slices.ContainsFunc(step.Differences, func(d view.Difference) bool { return d.Type == "setting" && d.Name == "queueType" })
 		if retyped || core.CheckChange(have, d) != nil {
-			step.Action, step.early, step.Add, step.Remove = Recreate, true, nil, nil
+			step.Action, step.early, step.Add, step.Remove = view.Recreate, true, nil, nil
 		}
 		if len(step.Differences)+len(step.Add)+len(step.Remove) > 0 {
 			p.Steps = append(p.Steps, step)
@@ -161,7 +151,7 @@ func (p *Plan) considerOthers(live *Live, wanted []mapping.Definition, prune boo
 		case !live.has(e.Ref) && !live.hasExchange(deadExchangeOf(e.Ref)): // A record, and nothing to remove.
 		case prune:
 			inTheWay := collisions[e.Ref] != nil || e.Topic != "" && collisions[mapping.TopicRef(e.Topic)] != nil
-			p.Steps = append(p.Steps, Step{Ref: e.Ref, Action: Remove, current: e, early: inTheWay})
+			p.Steps = append(p.Steps, Step{Ref: e.Ref, Action: view.Remove, current: e, early: inTheWay})
 		case collisions[e.Ref] != nil:
 			p.Conflicts = append(p.Conflicts, collisions[e.Ref].Error())
 		default:

@@ -10,6 +10,7 @@ import (
 	"github.com/relbus/relbus/internal/broker/memory"
 	"github.com/relbus/relbus/internal/core"
 	"github.com/relbus/relbus/internal/ops/reconcile"
+	"github.com/relbus/relbus/internal/view"
 	"github.com/relbus/relbus/mapping"
 )
 
@@ -47,7 +48,7 @@ func TestPartitionsAreFixedAtCreation(t *testing.T) {
 		t.Errorf("the broker differs from itself: %+v", p.Steps)
 	}
 	p := planFor(t, bus, partitioned(2))
-	if len(p.Steps) != 1 || p.Steps[0].Action != reconcile.Recreate {
+	if len(p.Steps) != 1 || p.Steps[0].Action != view.Recreate {
 		t.Fatalf("got %+v, want one recreation", p.Steps)
 	}
 	must(t, p.Apply(t.Context(), bus, false, func(int) {}))

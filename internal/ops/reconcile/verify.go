@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/view"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/naming"
 	"github.com/relbus/relbus/routing"
@@ -39,7 +40,7 @@ type Finding struct {
 	Kind Kind
 	// Ref is zero if no entity is concerned, and Object nil if no one object is.
 	Ref    mapping.Ref
-	Object *Object
+	Object *view.Object
 	// Detail says more, with the way out.
 	Detail string
 	// Repairable says that [Report.Repair] will mend it.
@@ -159,7 +160,7 @@ func (r *Report) checkArguments(live *Live, d mapping.Definition, fromFile bool)
 	for _, want := range own.Exchanges {
 		if have, ok := live.exchanges[want.Name]; ok && have.Type != want.Type {
 			r.add(Finding{
-				Kind: Arguments, Ref: d.Ref, Object: &Object{Type: "exchange", Name: want.Name},
+				Kind: Arguments, Ref: d.Ref, Object: &view.Object{Type: "exchange", Name: want.Name},
 				Detail: fmt.Sprintf("its type is %s, where relbus declares %s", have.Type, want.Type),
 			})
 		}
@@ -167,7 +168,7 @@ func (r *Report) checkArguments(live *Live, d mapping.Definition, fromFile bool)
 	for _, want := range own.Queues {
 		if have, ok := live.queues[want.Name]; ok {
 			if detail := compareArguments(have.Arguments, want.Arguments); detail != "" {
-				r.add(Finding{Kind: Arguments, Ref: d.Ref, Object: &Object{Type: "queue", Name: want.Name}, Detail: detail})
+				r.add(Finding{Kind: Arguments, Ref: d.Ref, Object: &view.Object{Type: "queue", Name: want.Name}, Detail: detail})
 			}
 		}
 	}
@@ -230,7 +231,7 @@ func (r *Report) checkOrphans(live *Live, owners []mapping.Definition) {
 		return ok && h.Owner != "" && len(name) < 250 && !queues[h.Owner] && !exchanges[h.Owner] && !live.hasQueue(h.Owner)
 	}
 	orphan := func(kind, name, detail string) {
-		r.add(Finding{Kind: Orphaned, Object: &Object{Type: kind, Name: name}, Detail: detail})
+		r.add(Finding{Kind: Orphaned, Object: &view.Object{Type: kind, Name: name}, Detail: detail})
 	}
 	const ownerGone = "the entity that it served is gone"
 	for _, queue := range live.Layout.Queues {
@@ -238,7 +239,7 @@ func (r *Report) checkOrphans(live *Live, owners []mapping.Definition) {
 		switch {
 		case queues[queue.Name]:
 		case live.hasExchange(naming.DeadLetterExchange(queue.Name)):
-			r.add(Finding{Kind: Unbound, Object: &Object{Type: "queue", Name: queue.Name}, Detail: lostFilter})
+			r.add(Finding{Kind: Unbound, Object: &view.Object{Type: "queue", Name: queue.Name}, Detail: lostFilter})
 		case isDeadQueue && !live.hasQueue(owner), servesNobody(queue.Name):
 			orphan("queue", queue.Name, ownerGone+"; it may still hold messages")
 		}

@@ -1,0 +1,64 @@
+package terminal
+
+import (
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/relbus/relbus/internal/view"
+)
+
+// PrintMessage prints a message as a block for people. A body that is not text is shown in base64.
+func PrintMessage(out *Output, m *view.Message) error {
+	t := NewTable()
+	t.Indent = "  "
+	row := func(label string, value any) {
+		if text := fmt.Sprint(value); text != "" {
+			t.Add(out.Paint(Faint, label), text)
+		}
+	}
+	for _, field := range m.Fields() {
+		row(field.Label, field.Value)
+	}
+	row("content encoding", m.AMQP.ContentEncoding)
+	row("type", m.AMQP.Type)
+	row("application", m.AMQP.AppID)
+	row("enqueued", m.EnqueuedTime)
+	row("scheduled", m.ScheduledEnqueueTime)
+	row("time to live", m.TimeToLive)
+	if m.DeliveryCount > 1 {
+		row("delivery", m.DeliveryCount)
+	}
+	if m.Deferred {
+		row("state", "deferred")
+	}
+	shown := map[string]any{}
+	if d := m.DeadLetter; d != nil {
+		row("reason", cmp.Or(d.Reason, view.NoReason))
+		row("description", d.Description)
+		row("died in", d.Source)
+		row("died at", d.Time)
+		row("deaths", d.Count)
+		shown["DeadLetterReason"], shown["DeadLetterErrorDescription"] = d.Reason, d.Description
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Properties)) {
+		if text, ok := m.Properties[name].(string); !ok || shown[name] != text {
+			row("property", fmt.Sprintf("%s=%v", name, m.Properties[name]))
+		}
+	}
+	out.Printf("%s\n", out.Paint(Bold, fmt.Sprint("Message ", m.SequenceNumber)))
+	t.Print(out)
+	body, encoding := string(*m.Body), ""
+	if !m.Body.Readable() {
+		body, encoding = base64.StdEncoding.EncodeToString([]byte(body)), ", in base64"
+	}
+	out.Printf("  %s\n", out.Paint(Faint, "body ("+Count(len(*m.Body), "byte")+encoding+")"))
+	if body != "" {
+		out.Printf("    %s\n", Safe(strings.ReplaceAll(string(CleanLines(strings.TrimRight(body, "\r\n"))), "\n", "\n    ")))
+	}
+	out.Printf("\n")
+	return out.Err()
+}

@@ -1,0 +1,63 @@
+package topologycmd
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/relbus/relbus/internal/cli/command"
+	"github.com/relbus/relbus/internal/cli/terminal"
+	"github.com/relbus/relbus/internal/ops"
+	"github.com/relbus/relbus/internal/ops/migrate"
+	"github.com/relbus/relbus/topology"
+)
+
+type exportFlags struct {
+	fileFlags
+	format, toVHost string
+}
+
+// Export returns the command that writes a topology file.
+func Export(env *command.Env) *cobra.Command {
+	var f exportFlags
+	cmd := &cobra.Command{
+		Use:   "export [FILE]",
+		Short: "Write the broker's entities, or a file's, as a topology file",
+		Long: "Write the broker's entities to stdout, whoever declared them. Given a FILE, convert that, with no broker.\n\n" +
+			topologyFileHelp,
+		Example: `  relbus export > bus.yaml
+  relbus export azuredeploy.json --parameter env=prod > bus.yaml
+  relbus export bus.yaml --format definitions --to-vhost shop > definitions.json`,
+		Args: command.Arguments(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error { return runExport(cmd.Context(), env, args, &f) },
+	}
+	f.addFlags(cmd)
+	addFormatFlag(cmd, &f.format, "yaml", "json", "definitions")
+	cmd.Flags().StringVar(&f.toVHost, "to-vhost", "", "the `NAME` of the virtual host in the definitions written (default the one read, else /)")
+	env.AddJSONFlag(cmd)
+	cmd.MarkFlagsMutuallyExclusive("format", "json")
+	return cmd
+}
+
+func runExport(ctx context.Context, env *command.Env, args []string, f *exportFlags) error {
+	format := topology.Format(f.format)
+	if env.JSON {
+		format = topology.JSON
+	}
+	if f.toVHost != "" && format != topology.Definitions {
+		return ops.Invalidf("--to-vhost needs --format definitions")
+	}
+	entities, err := readTopology(env, &f.fileFlags, args)
+	if err != nil {
+		return err
+	}
+	options := migrate.ExportOptions{Format: format, FromVHost: f.options.VHost, ToVHost: f.toVHost}
+	data, err := migrate.Export(ctx, env.Conn(), entities, options, func(warning string) {
+		env.Notef("%s %s\n", env.Stderr.Paint(terminal.Yellow, "warning:"), warning)
+	})
+	if err != nil {
+		return err
+	}
+	_, err = env.Stdout.Write(terminal.CleanJSON(data)) // YAML has such characters only in strings that are quoted as JSON's are.
+	return err
+}

@@ -1,0 +1,5 @@
+// Package messages sends, peeks at and receives messages for an operator.
+//
+// A message counts as sent once the broker has confirmed it. A received one is removed only after the caller has
+// taken it; otherwise it goes back with no delivery counted.
+package messages

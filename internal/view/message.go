@@ -1,0 +1,164 @@
+package view
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/format/jsonl"
+	"github.com/relbus/relbus/internal/format/typed"
+	"github.com/relbus/relbus/internal/wire"
+)
+
+// MessageFormat is the Format of every [Message].
+const MessageFormat = "relbus-message"
+
+// Message is a message as one line of JSON. [ParseMessage] reads it back, so that a copy can be sent.
+type Message struct {
+	// Format comes first, so that a reader can tell these lines from a body.
+	Format               string      `json:"format"`
+	MessageID            *jsonl.Text `json:"messageId,omitempty"`
+	Subject              *jsonl.Text `json:"subject,omitempty"`
+	ContentType          *jsonl.Text `json:"contentType,omitempty"`
+	CorrelationID        *jsonl.Text `json:"correlationId,omitempty"`
+	SessionID            *jsonl.Text `json:"sessionId,omitempty"`
+	PartitionKey         *jsonl.Text `json:"partitionKey,omitempty"`
+	ReplyTo              *jsonl.Text `json:"replyTo,omitempty"`
+	ReplyToSessionID     *jsonl.Text `json:"replyToSessionId,omitempty"`
+	To                   *jsonl.Text `json:"to,omitempty"`
+	TimeToLive           string      `json:"timeToLive,omitempty"`
+	ScheduledEnqueueTime string      `json:"scheduledEnqueueTime,omitempty"`
+	Properties           typed.Map   `json:"properties,omitempty"`
+	AMQP                 AMQP        `json:"amqp,omitzero"`
+	Body                 *jsonl.Text `json:"body"`
+
+	// ParseMessage ignores the rest. SequenceNumber is a string, since many JSON tools round large numbers.
+	SequenceNumber int64  `json:"sequenceNumber,string"`
+	EnqueuedTime   string `json:"enqueuedTime"`
+	DeliveryCount  uint32 `json:"deliveryCount,omitempty"`
+	Deferred       bool   `json:"deferred,omitempty"`
+	DeadLetter     *Death `json:"deadLetter,omitempty"`
+}
+
+// Death says why, where and how often a message was dead-lettered.
+type Death struct {
+	Reason      string `json:"reason"`
+	Description string `json:"description"`
+	Source      string `json:"source"`
+	Time        string `json:"time,omitempty"`
+	Count       int    `json:"count"`
+}
+
+// NewMessage shows the service-bus fields of a message.
+func NewMessage(m wire.Message, sequence int64, enqueued time.Time) *Message {
+	j := &Message{
+		Format: MessageFormat, Properties: m.ApplicationProperties, Body: new(jsonl.Text(m.Body)),
+		SequenceNumber: sequence, EnqueuedTime: jsonl.Time(enqueued),
+	}
+	for _, text := range j.texts(&m) {
+		*text.json = (*jsonl.Text)(*text.field)
+	}
+	if m.TimeToLive != nil {
+		j.TimeToLive = m.TimeToLive.String()
+	}
+	if m.ScheduledEnqueueTime != nil {
+		j.ScheduledEnqueueTime = jsonl.Time(*m.ScheduledEnqueueTime)
+	}
+	return j
+}
+
+// MessageOf shows an AMQP message whole, with all that a copy needs.
+func MessageOf(m *broker.Message) *Message {
+	j := NewMessage(wire.Decode(m), wire.Sequence(m), wire.Enqueued(m))
+	j.AMQP = amqpOf(m)
+	if d, dead := wire.DeathOf(m); dead {
+		j.DeadLetter = &Death{d.Reason, d.Description, d.Source, jsonl.Time(d.At), wire.Deaths(m)}
+	}
+	return j
+}
+
+// Field is an optional text of a message, such as its subject, with a label for people.
+type Field struct{ Label, Value string }
+
+// Fields lists the optional texts that the message has, in a fixed order.
+func (j *Message) Fields() []Field {
+	var fields []Field
+	for _, text := range j.texts(&wire.Message{}) {
+		if *text.json != nil {
+			fields = append(fields, Field{text.label, string(**text.json)})
+		}
+	}
+	return fields
+}
+
+// messageText pairs an optional text of a Message with the same one of a wire.Message.
+type messageText struct {
+	label string
+	json  **jsonl.Text
+	field **string
+}
+
+func (j *Message) texts(m *wire.Message) []messageText {
+	return []messageText{
+		{"id", &j.MessageID, &m.MessageID},
+		{"subject", &j.Subject, &m.Subject},
+		{"content type", &j.ContentType, &m.ContentType},
+		{"correlation id", &j.CorrelationID, &m.CorrelationID},
+		{"session", &j.SessionID, &m.SessionID},
+		{"partition key", &j.PartitionKey, &m.PartitionKey},
+		{"reply to", &j.ReplyTo, &m.ReplyTo},
+		{"reply to session", &j.ReplyToSessionID, &m.ReplyToSessionID},
+		{"to", &j.To, &m.To},
+	}
+}
+
+// Draft is a message that is yet to be sent.
+type Draft struct {
+	wire.Message
+	// Remainder is what the original had beyond the fields of the service bus.
+	Remainder wire.Remainder
+}
+
+// Override replaces each optional text of the draft, such as its subject, for which from has one.
+func (d *Draft) Override(from *wire.Message) {
+	var j Message
+	own := j.texts(&d.Message)
+	for i, text := range j.texts(from) {
+		*own[i].field = cmp.Or(*text.field, *own[i].field)
+	}
+}
+
+// ParseMessage reads a line that a [Message] was written as, or one written by hand, which needs only a body.
+func ParseMessage(line jsonl.Line) (*Draft, error) {
+	var j Message
+	err := line.Decode(&j)
+	switch {
+	case j.Format != "" && j.Format != MessageFormat:
+		return nil, fmt.Errorf("its format is %.40q, not %q; an export of dead letters goes to 'relbus dlq import'", j.Format, MessageFormat)
+	case err != nil:
+		return nil, fmt.Errorf(`%w; a message looks like {"subject": "...", "body": "..."}`, err)
+	case j.Body == nil:
+		return nil, errors.New(`it has no "body"`)
+	}
+	m := &Draft{wire.Message{Body: []byte(*j.Body), ApplicationProperties: j.Properties}, j.AMQP.remainder()}
+	for _, text := range j.texts(&m.Message) {
+		*text.field = (*string)(*text.json)
+	}
+	if j.TimeToLive != "" {
+		ttl, err := ParseDuration(j.TimeToLive)
+		if err != nil {
+			return nil, fmt.Errorf("timeToLive: %w", err)
+		}
+		m.TimeToLive = &ttl
+	}
+	if j.ScheduledEnqueueTime != "" {
+		at, err := time.Parse(time.RFC3339, j.ScheduledEnqueueTime)
+		if err != nil {
+			return nil, errors.New("scheduledEnqueueTime must be a time such as 2030-01-31T09:00:00Z")
+		}
+		m.ScheduledEnqueueTime = &at
+	}
+	return m, nil
+}
