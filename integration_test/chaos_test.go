@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/testenv/testbroker"
+	"github.com/relbus/relbus/servicebus"
 )
 
 // docs/faults.md describes the method.
@@ -51,8 +52,48 @@ func TestChaosInFull(t *testing.T) {
 				[]chaosFault{chaosLeaderKilled, chaosLeaderKilled, chaosFirstUse, chaosAlarm}, chaosRemakes, chaosLightFaults,
 			), nodes...).check()
 		})
+		t.Run("HeldWhileTheLeaderDies", func(t *testing.T) { heldWhileTheLeaderDies(t, nodes) })
+		t.Run("HeldOnALostNode", func(t *testing.T) { heldOnALostNode(t, nodes) })
 		t.Run("QueueOnALostNode", func(t *testing.T) { seamQueueOnALostNode(t, nodes) })
 	})
+}
+
+// heldOnALostNode kills the node of a receiver that is slow over a message. The
+// chaos run's receivers are quick, so they seldom hold one with no consumer running.
+func heldOnALostNode(t *testing.T, nodes []*testbroker.Node) {
+	leader, slow := newFixture(t, nodes[0].URL()), newFixture(t, nodes[1].URL())
+	leader.ensure(servicebus.Queue{Name: "held"})
+	leader.send("held", &servicebus.Message{Body: []byte("work")})
+	slow.receiveOne(slow.receiver("held"))
+	time.Sleep(time.Second)
+	nodes[1].Kill()
+	defer nodes[1].Start()
+
+	// RabbitMQ 4.3 waits a minute for a node that it has lost.
+	messages, err := leader.receiver("held").ReceiveMessages(leader.within(75*time.Second), 1, nil)
+	if len(messages) != 1 {
+		t.Errorf("the message that a lost node's receiver held did not come back: %v", err)
+	}
+}
+
+// heldWhileTheLeaderDies completes messages while their queue elects a leader. Cancelling
+// their parked consumer just then would cost the connection, and so the other locks.
+func heldWhileTheLeaderDies(t *testing.T, nodes []*testbroker.Node) {
+	leader, slow := newFixture(t, nodes[0].URL()), newFixture(t, nodes[1].URL())
+	leader.ensure(servicebus.Queue{Name: "elects"})
+	leader.send("elects", texts("a", "b", "c")...)
+	receiver := slow.receiver("elects")
+	held := slow.receive(receiver, 3)
+	slow.send("elects", texts("d", "e")...)
+	time.Sleep(time.Second)
+	nodes[0].Kill()
+	defer nodes[0].Start()
+
+	for _, m := range held {
+		slow.ok(receiver.CompleteMessage(slow.ctx, m, nil))
+		time.Sleep(time.Second)
+	}
+	slow.holds(receiver, "d", "e")
 }
 
 // The same death loses messages if, and only if, the ack goes ahead of the dead letter.

@@ -1,4 +1,4 @@
-// Package broker is the seam between relbus and a message broker, in AMQP's
+// Package broker is the interface between relbus and a message broker, in AMQP's
 // terms. Package rabbit implements it on RabbitMQ and package memory in the
 // process; package brokertest holds the suite that both pass.
 //
@@ -88,7 +88,8 @@ type Reader interface {
 	// before must have been cancelled.
 	Start(ctx context.Context, prefetch int) error
 	// Cancel ends the consumer, if any. When it returns, Take has all that the
-	// consumer was given. Unsettled messages stay with the reader.
+	// consumer was given. Unsettled messages stay with the reader. If the cluster
+	// or the queue changes while they do, Take may later have a few more.
 	Cancel(ctx context.Context) error
 	// Take appends the deliveries that have arrived to into. It never blocks.
 	Take(into []Delivery) ([]Delivery, error)

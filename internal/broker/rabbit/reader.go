@@ -14,8 +14,12 @@ import (
 	"github.com/relbus/relbus/internal/broker"
 )
 
-// deletionTime bounds the wait for a queue that cancelled its consumer to disappear.
-const deletionTime = time.Second
+const (
+	// deletionTime bounds the wait for a queue that cancelled its consumer to disappear.
+	deletionTime = time.Second
+	// overtakeTime bounds a delivery's wait for one that it has overtaken in this process.
+	overtakeTime = time.Second
+)
 
 var errReaderClosed = fmt.Errorf("%w: the reader is closed", broker.ErrClosed)
 
@@ -26,13 +30,14 @@ type reader struct {
 	// verdicts tells run that the ledger has some to send.
 	verdicts chan struct{}
 	// ended is closed when the channel is.
-	ended chan struct{}
+	ended  chan struct{}
+	parker *parker
 
 	// turn is held for each round trip, since a channel has one at a time. It
 	// guards the fields below it.
 	turn     chan struct{}
 	channel  *channel // set once, before OpenReader returns
-	prefetch int
+	prefetch int      // the channel's, which a consumer takes as it starts
 	consumer *consumer
 	sources  int // consumers and gets so far
 
@@ -43,9 +48,10 @@ type reader struct {
 	frames  []settlement
 	burst   burst
 
-	mu     sync.Mutex
-	inbox  []broker.Delivery
-	ledger ledger
+	mu      sync.Mutex
+	inbox   []broker.Delivery
+	ledger  ledger
+	parking parking
 	// inReturns says that a quorum queue had had the consumers' last delivery back before.
 	inReturns bool
 	err       error
@@ -54,6 +60,8 @@ type reader struct {
 type consumer struct {
 	tag       string
 	source    int
+	prefetch  int
+	first     uint64 // the tag of its first delivery, to be read once it is drained
 	cancelled atomic.Bool
 	// drained is closed when all its deliveries are in the inbox.
 	drained chan struct{}
@@ -74,6 +82,7 @@ func (c *conn) OpenReader(ctx context.Context, queue string, wake chan<- struct{
 		ended:    make(chan struct{}),
 		turn:     make(chan struct{}, 1),
 	}
+	r.parker = newParker(r)
 	r.turn <- struct{}{} // run gives it up once there is a channel.
 	if !c.admit(r) {
 		return nil, broker.ErrNoChannels
@@ -134,7 +143,11 @@ func (r *reader) run(ctx context.Context, opened chan<- error) {
 	for {
 		select {
 		case <-r.verdicts:
-			r.sendVerdicts()
+			if r.sendUnlessParked(false) != nil {
+				r.turn <- struct{}{}
+				r.sendVerdicts()
+				<-r.turn
+			}
 		case <-closes: //nolint:errcheck // closedError reads the same reply.
 			r.fail(r.closedError())
 			return
@@ -145,6 +158,7 @@ func (r *reader) run(ctx context.Context, opened chan<- error) {
 // closedError waits for the channel to close and says why it did.
 func (r *reader) closedError() error {
 	reply := r.channel.cause()
+	r.parker.probe.learnConsumerLimit(reply)
 	if reply.Code == amqp.PreconditionFailed { // such as the broker's consumer timeout
 		return fmt.Errorf("%w: %s", broker.ErrClosed, replyText(reply))
 	}
@@ -200,15 +214,12 @@ func (r *reader) Start(ctx context.Context, prefetch int) error {
 		if r.consumer != nil {
 			return refusef(broker.CodePrecondition, "the reader already has a consumer")
 		}
-		if prefetch != r.prefetch {
-			if err := r.channel.Qos(prefetch, 0, false); err != nil {
-				return err
-			}
-			r.prefetch = prefetch
+		if err := r.setPrefetch(prefetch); err != nil {
+			return err
 		}
 		// A quorum queue would merge a consumer with an earlier one of the same tag.
 		r.sources++
-		c := &consumer{tag: fmt.Sprintf("relbus-%08d", r.sources), source: r.sources, drained: make(chan struct{})}
+		c := &consumer{tag: fmt.Sprintf("relbus-%08d", r.sources), source: r.sources, prefetch: prefetch, drained: make(chan struct{})}
 		deliveries, err := r.channel.Consume(r.queue, c.tag, false, false, false, false, nil)
 		if err != nil {
 			return err
@@ -222,8 +233,20 @@ func (r *reader) Start(ctx context.Context, prefetch int) error {
 	})
 }
 
+// setPrefetch applies to the consumers that start later. The caller has the turn.
+func (r *reader) setPrefetch(prefetch int) error {
+	if prefetch == r.prefetch {
+		return nil
+	}
+	r.prefetch = prefetch // If the call fails, the channel is closed.
+	return r.channel.Qos(prefetch, 0, false)
+}
+
 func (r *reader) pump(c *consumer, deliveries <-chan amqp.Delivery) {
 	for d := range deliveries {
+		if c.first == 0 {
+			c.first = d.DeliveryTag
+		}
 		r.accept(&d, c.source)
 	}
 	close(c.drained)
@@ -244,8 +267,15 @@ func (r *reader) accept(d *amqp.Delivery, source int) {
 	notify(r.wake)
 }
 
-// record enters a delivery in the ledger. The caller holds r.mu.
+// record enters a delivery in the ledger. The caller holds r.mu, which it may release meanwhile.
 func (r *reader) record(tag uint64, source int) {
+	// Each parked consumer has a pump of its own, so the delivery before this one may
+	// still be on its way. The ledger would take it for dropped, and requeue it.
+	for waited := time.Duration(0); tag > r.ledger.last+1 && r.parking.countParked() > 0 && waited < overtakeTime; waited += time.Millisecond {
+		r.mu.Unlock()
+		r.pause(time.Millisecond)
+		r.mu.Lock()
+	}
 	r.ledger.deliver(tag, source)
 	if len(r.ledger.queued) > 0 {
 		notify(r.verdicts)
@@ -291,6 +321,7 @@ func (r *reader) cancel() error {
 	r.consumer = nil
 	r.burst = burst{} // A cancel goes through the queue's log, so all before it is in.
 	r.consuming.Store(false)
+	r.parker.watch(c)
 	return nil
 }
 
@@ -303,7 +334,7 @@ func (r *reader) awaitDeliveries(c *consumer) {
 		r.mu.Lock()
 		now, inReturns := r.ledger.heldBy(c.source), r.inReturns
 		r.mu.Unlock()
-		room := r.prefetch - now
+		room := c.prefetch - now
 		if room <= 0 || !inReturns && (!r.conn.isVersion3() || room <= maxRequeueRun || time.Since(start) > requeueTimeout) {
 			return
 		}

@@ -91,17 +91,37 @@ func (r *reader) Flush(ctx context.Context) error { return r.roundTrip(ctx, r.pi
 // ping restates the prefetch, which changes nothing and which the channel answers itself.
 func (r *reader) ping() error { return r.channel.Qos(r.prefetch, 0, false) }
 
-// sendVerdicts hands the queued verdicts to the socket. It waits only to keep
-// many requeues in order, and then briefly.
+// sendVerdicts sends the queued verdicts. The caller has the turn.
 func (r *reader) sendVerdicts() {
+	if h := r.sendUnlessParked(false); h != nil {
+		r.parker.sendPast(h)
+	}
+}
+
+// sendUnlessParked sends all the queued verdicts or, to keep their order, none:
+// then it returns a parked consumer that one concerns. With anyway it sends them regardless.
+func (r *reader) sendUnlessParked(anyway bool) *holder {
 	r.sending.Lock()
 	defer r.sending.Unlock()
 	r.mu.Lock()
+	if len(r.parking.holders) > 0 {
+		if h := r.parking.inTheWay(r.ledger.queued); h != nil && !anyway {
+			r.mu.Unlock()
+			return h
+		}
+		r.parking.sending(r.ledger.queued, time.Now())
+	}
 	r.frames = r.ledger.drain(r.frames[:0])
 	r.mu.Unlock()
-	if len(r.frames) == 0 {
-		return
+	if len(r.frames) > 0 {
+		r.sendFrames()
 	}
+	return nil
+}
+
+// sendFrames hands the frames to the socket. It waits only to keep many requeues
+// in order, and then briefly. The caller holds r.sending.
+func (r *reader) sendFrames() {
 	if r.burst.pending() == 0 {
 		r.burst = burst{}
 	}

@@ -73,6 +73,7 @@ func (c *conn) DeleteQueue(ctx context.Context, name string) error {
 	if c.isVersion3() {
 		c.tombstones.add(name)
 	}
+	probe{c, name}.forgetKind()
 	return err
 }
 

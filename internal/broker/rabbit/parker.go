@@ -1,0 +1,202 @@
+package rabbit
+
+import (
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/relbus/relbus/internal/broker"
+)
+
+// electionTime is how long a verdict waits for a leader to cancel its parked consumer.
+const electionTime = 500 * time.Millisecond
+
+// parker does on a reader's channel what the reader's parking decides.
+type parker struct {
+	reader *reader
+	probe  probe
+	// changed tells tend that what is due may have changed.
+	changed chan struct{}
+	// tending says that tend has been started. The reader's turn guards it.
+	tending bool
+}
+
+func newParker(r *reader) *parker {
+	return &parker{reader: r, probe: probe{r.conn, r.queue}, changed: make(chan struct{}, 1)}
+}
+
+// watch has a consumer that was just cancelled parked, if it holds messages
+// for long. The caller holds the reader's turn and its sending lock.
+func (p *parker) watch(c *consumer) {
+	r := p.reader
+	if r.conn.version.AtLeast(broker.Version{4, 3}) {
+		return
+	}
+	r.mu.Lock()
+	r.parking.add(&holder{tag: c.tag, source: c.source, first: c.first, held: r.ledger.heldBy(c.source)}, time.Now())
+	needed := len(r.parking.holders) > 0 && r.err == nil
+	r.mu.Unlock()
+	if needed && !p.tending {
+		p.tending = r.conn.spawn(p.tend)
+	}
+	notify(p.changed)
+}
+
+// tend parks holders as they fall due, until the channel closes.
+func (p *parker) tend() {
+	r := p.reader
+	for {
+		var due <-chan time.Time
+		r.mu.Lock()
+		h := r.parking.next()
+		if h != nil && r.err == nil {
+			due = time.After(time.Until(h.due))
+		}
+		r.mu.Unlock()
+		select {
+		case <-due:
+			p.tendTo(h)
+		case <-p.changed:
+		case <-r.ended:
+			return
+		}
+	}
+}
+
+func (p *parker) tendTo(h *holder) {
+	r := p.reader
+	r.mu.Lock()
+	isDue, hasRoom := r.parking.holders[h.source] == h && !time.Now().Before(h.due), h.hasRoom
+	r.mu.Unlock()
+	if !isDue {
+		return
+	}
+
+	state := queueFit
+	if !hasRoom {
+		state = p.probe.kind()
+	}
+	if state == queueFit {
+		state = p.probe.health()
+	}
+	if state != queueFit {
+		p.putOff(state)
+		return
+	}
+
+	r.turn <- struct{}{}
+	defer func() { <-r.turn }()
+	if hasRoom {
+		p.unpark(h)
+	} else {
+		p.park(h)
+	}
+}
+
+// putOff leaves a queue that is not fit alone, for a while or for good.
+func (p *parker) putOff(state fitness) {
+	r := p.reader
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.parking.postpone(time.Now().Add(parkRetry))
+	switch state {
+	case queueGone:
+		r.parking.forgetIdle() // The broker cancels those that are parked.
+	case queueUnfit:
+		r.parking.stop()
+	default:
+	}
+}
+
+// park consumes again as h, unless a verdict has come meanwhile. The caller has the turn.
+func (p *parker) park(h *holder) {
+	r := p.reader
+	if r.failure() != nil || r.setPrefetch(1) != nil {
+		return
+	}
+	c := &consumer{tag: h.tag, source: h.source, drained: make(chan struct{})}
+	limit := p.probe.consumerLimit()
+	r.sending.Lock()
+	r.mu.Lock()
+	now := time.Now()
+	if r.burst.pending() > maxCommands { // A verdict that the broker has set aside would follow the consume.
+		r.parking.postpone(now.Add(parkDelay))
+	}
+	parks := r.parking.park(h, c, r.ledger.queued, limit, now)
+	r.mu.Unlock()
+	r.sending.Unlock()
+	if !parks {
+		return
+	}
+	deliveries, err := r.channel.Consume(r.queue, c.tag, false, false, false, false, nil)
+	if err != nil || !r.conn.spawn(func() { p.pump(h, c, deliveries) }) {
+		close(c.drained) // The channel has closed, which the reader reports.
+	}
+}
+
+// pump expects nothing. Unlike a running consumer, a parked one does not
+// fail the reader when the broker cancels it, as the user had done so already.
+func (p *parker) pump(h *holder, c *consumer, deliveries <-chan amqp.Delivery) {
+	r := p.reader
+	defer close(c.drained)
+	for d := range deliveries {
+		r.mu.Lock()
+		r.parking.delivered(h)
+		r.mu.Unlock()
+		p.probe.forgetKind()
+		r.accept(&d, c.source)
+	}
+	if !c.cancelled.Load() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.parking.unparked(h, time.Now())
+		r.parking.forgetIdle() // Their messages went with the queue or the channel.
+	}
+}
+
+// unpark cancels h if it is parked. It waits for the reply, since the library
+// would otherwise drop a delivery. The caller has the turn.
+func (p *parker) unpark(h *holder) {
+	r := p.reader
+	r.mu.Lock()
+	c := h.parked
+	r.mu.Unlock()
+	if c == nil {
+		return
+	}
+	c.cancelled.Store(true)
+	if r.channel.Cancel(c.tag, false) == nil { // Else the channel has closed, which the reader reports.
+		<-c.drained
+	}
+	r.mu.Lock()
+	r.parking.unparked(h, time.Now())
+	r.mu.Unlock()
+	notify(p.changed)
+}
+
+// sendPast sends the queued verdicts, after cancelling h and any other parked
+// consumer that they concern. The caller has the turn.
+func (p *parker) sendPast(h *holder) {
+	r := p.reader
+	if !p.awaitLeader() {
+		r.sendUnlessParked(true) // An extra delivery does less harm than a lost connection.
+		notify(p.changed)
+		return
+	}
+	for ; h != nil; h = r.sendUnlessParked(false) {
+		p.unpark(h)
+	}
+}
+
+// awaitLeader reports whether a consumer can be cancelled safely.
+func (p *parker) awaitLeader() bool {
+	for start := time.Now(); !p.reader.channel.IsClosed(); p.reader.pause(parkDelay) {
+		switch state := p.probe.health(); {
+		case state == queueGone, state == queueUnsure && time.Since(start) > electionTime:
+			return false
+		case state != queueUnsure:
+			return true
+		}
+	}
+	return false
+}
