@@ -62,36 +62,25 @@ var steps = []string{
 // quickTimeout limits what a healthy broker does at once.
 const quickTimeout = 5 * time.Second
 
-type examination struct {
-	endpoint endpoint.Endpoint
-	api      *management.Client
-	timeout  time.Duration
-	checks   map[string][]Check
-	// version is known once there is a connection.
-	version broker.Version
-	// statisticsOff is known once checkConsumers has run.
-	statisticsOff bool
-}
-
 // Examine runs the checks, each within timeout, and reports them in order.
 func Examine(ctx context.Context, e endpoint.Endpoint, timeout time.Duration) Report {
 	report := Report{Broker: e.String()}
 	x := &examination{endpoint: e, api: management.New(e), timeout: timeout, checks: map[string][]Check{}}
 	skipped := "an earlier step failed"
-	if conn := x.connect(ctx); conn != nil {
+	if conn := connect(ctx, x); conn != nil {
 		defer conn.Close()
 		report.Connected, skipped = true, "it needs the management API"
 		x.version = conn.Version()
 		alarmed := false
-		if x.checkManagement(ctx) {
-			alarmed = x.checkAlarms(ctx)
-			x.checkConsumers(ctx)
-			x.checkQueues(ctx)
+		if checkManagement(ctx, x) {
+			alarmed = checkAlarms(ctx, x)
+			checkConsumers(ctx, x)
+			checkQueues(ctx, x)
 		} else {
 			x.add(stepPolicies, Skipped, "without the management API, neither this check nor a relbus client can see policies", "")
 		}
-		x.checkRights(ctx, conn, alarmed)
-		x.checkStreams(ctx, conn) // It comes last, since a refusal can close the connection.
+		checkRights(ctx, x, conn, alarmed)
+		checkStreams(ctx, x, conn) // It comes last, since a refusal can close the connection.
 	}
 	for _, step := range steps {
 		if len(x.checks[step]) == 0 {
@@ -102,28 +91,24 @@ func Examine(ctx context.Context, e endpoint.Endpoint, timeout time.Duration) Re
 	return report
 }
 
-func (x *examination) add(step string, status Status, detail, advice string) {
-	x.checks[step] = append(x.checks[step], Check{Step: step, Status: status, Detail: detail, Advice: advice})
-}
-
 // checkQueues runs the checks that need the list of queues.
-func (x *examination) checkQueues(ctx context.Context) {
-	policies, listErr := x.listPolicies(ctx)
-	queues, err := x.listQueues(ctx, listErr != nil)
+func checkQueues(ctx context.Context, x *examination) {
+	policies, listErr := listPolicies(ctx, x)
+	queues, err := listQueues(ctx, x, listErr != nil)
 	if err != nil {
 		x.cannotTell(stepLimits, err)
 		x.cannotTell(stepPolicies, err)
 		return
 	}
-	x.checkLimits(ctx, len(queues))
-	x.checkPolicies(ctx, queues, policies, listErr)
+	checkLimits(ctx, x, len(queues))
+	checkPolicies(ctx, x, queues, policies, listErr)
 }
 
-func (x *examination) connect(ctx context.Context) broker.Conn {
+func connect(ctx context.Context, x *examination) broker.Conn {
 	e := x.endpoint
 	e.Hosts = nil
 	for _, host := range x.endpoint.Hosts {
-		if x.reach(ctx, host) {
+		if reach(ctx, x, host) {
 			e.Hosts = append(e.Hosts, host)
 		}
 	}
@@ -142,7 +127,7 @@ func (x *examination) connect(ctx context.Context) broker.Conn {
 	case err == nil:
 		x.add(stepLogin, OK, loggedIn, "")
 		x.add(stepVHost, OK, fmt.Sprintf("%q is open", e.VHost), "")
-	case x.reachedLimit(err):
+	case reachedLimit(x, err):
 		x.add(stepLogin, OK, loggedIn, "")
 	case refused && strings.HasPrefix(refusal.Text, "virtual host"):
 		x.add(stepLogin, OK, loggedIn, "")
@@ -159,7 +144,7 @@ func (x *examination) connect(ctx context.Context) broker.Conn {
 }
 
 // reach checks one node's name, port and certificate.
-func (x *examination) reach(ctx context.Context, address string) bool {
+func reach(ctx context.Context, x *examination, address string) bool {
 	ctx, cancel := context.WithTimeout(ctx, min(x.timeout, quickTimeout))
 	defer cancel()
 	host, _, _ := net.SplitHostPort(address)
@@ -191,6 +176,6 @@ func (x *examination) reach(ctx context.Context, address string) bool {
 		x.add(stepTLS, Failed, address+": "+err.Error(), tlsAdvice(err))
 		return false
 	}
-	x.checkCertificate(address, secure.ConnectionState())
+	checkCertificate(x, address, secure.ConnectionState())
 	return true
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -18,21 +17,7 @@ const alarmAdvice = "No send is confirmed until it ends. Free memory or disk spa
 
 const statisticsAdvice = "Set management.disable_stats and management_agent.disable_metrics_collector to false in rabbitmq.conf. Sending and receiving work either way."
 
-func (x *examination) get(ctx context.Context, columns string, out any, path ...string) error {
-	ctx, cancel := context.WithTimeout(ctx, x.timeout)
-	defer cancel()
-	query := url.Values{}
-	if columns != "" {
-		query.Set("columns", columns)
-	}
-	return x.api.Get(ctx, query, out, path...)
-}
-
-func (x *examination) cannotTell(step string, err error) {
-	x.add(step, Warning, "it could not be checked: "+err.Error(), "Give the user the monitoring tag, with `rabbitmqctl set_user_tags`.")
-}
-
-func (x *examination) checkManagement(ctx context.Context) bool {
+func checkManagement(ctx context.Context, x *examination) bool {
 	ctx, cancel := context.WithTimeout(ctx, x.timeout)
 	defer cancel()
 	version, err := rabbit.NewInspector(x.endpoint).Version(ctx)
@@ -45,7 +30,7 @@ func (x *examination) checkManagement(ctx context.Context) bool {
 	return true
 }
 
-func (x *examination) checkAlarms(ctx context.Context) (alarmed bool) {
+func checkAlarms(ctx context.Context, x *examination) (alarmed bool) {
 	err := x.get(ctx, "", nil, "health", "checks", "alarms")
 	if err == nil {
 		x.add(stepAlarms, OK, "there is no memory or disk alarm", "")
@@ -97,7 +82,7 @@ func (c channelRow) isAcknowledging() bool {
 type detail = management.Arguments
 
 // checkConsumers finds the connections that hold messages on a channel, and acknowledge none there.
-func (x *examination) checkConsumers(ctx context.Context) {
+func checkConsumers(ctx context.Context, x *examination) {
 	var overview struct {
 		StatisticsOff bool `json:"disable_stats"`
 	}

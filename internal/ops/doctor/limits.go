@@ -24,18 +24,18 @@ type quota struct {
 }
 
 // checkLimits compares the limits that the management API shows with what is in use.
-func (x *examination) checkLimits(ctx context.Context, queues int) {
+func checkLimits(ctx context.Context, x *examination, queues int) {
 	const twoEach = "Each client needs two."
 	vhost, user := x.endpoint.VHost, x.endpoint.User
-	x.checkQuotas(ctx, "vhost", vhost, []quota{
+	checkQuotas(ctx, x, "vhost", vhost, []quota{
 		{"max-queues", "queues", 2, func() (int, error) { return queues, nil }, queueLimitEffect},
-		{"max-connections", "connections", 2, func() (int, error) { return x.count(ctx, "", "vhosts", vhost, "connections") }, twoEach},
+		{"max-connections", "connections", 2, func() (int, error) { return countListed(ctx, x, "", "vhosts", vhost, "connections") }, twoEach},
 	})
 	if user != "" { // With a client certificate, only the broker knows the name.
-		x.checkQuotas(ctx, "user", user, []quota{
-			{"max-connections", "connections", 2, func() (int, error) { return x.count(ctx, user, "connections") }, twoEach},
+		checkQuotas(ctx, x, "user", user, []quota{
+			{"max-connections", "connections", 2, func() (int, error) { return countListed(ctx, x, user, "connections") }, twoEach},
 			{
-				"max-channels", "channels", 6, func() (int, error) { return x.count(ctx, user, "channels") },
+				"max-channels", "channels", 6, func() (int, error) { return countListed(ctx, x, user, "channels") },
 				"Each entity or session that is being received from needs one, and past the limit the broker closes the whole connection.",
 			},
 		})
@@ -46,7 +46,7 @@ func (x *examination) checkLimits(ctx context.Context, queues int) {
 }
 
 // checkQuotas checks the limits of one owner, whose kind is "vhost" or "user".
-func (x *examination) checkQuotas(ctx context.Context, kind, owner string, quotas []quota) {
+func checkQuotas(ctx context.Context, x *examination, kind, owner string, quotas []quota) {
 	var rows []struct {
 		Value management.Arguments `json:"value"`
 	}
@@ -77,8 +77,8 @@ func (x *examination) checkQuotas(ctx context.Context, kind, owner string, quota
 	}
 }
 
-// count counts the connections or channels of a listing: those of one user, or all if that is "".
-func (x *examination) count(ctx context.Context, user string, path ...string) (n int, err error) {
+// countListed counts the connections or channels of a listing: those of one user, or all if that is "".
+func countListed(ctx context.Context, x *examination, user string, path ...string) (n int, err error) {
 	if x.statisticsOff {
 		return 0, errStatisticsOff
 	}
@@ -95,20 +95,16 @@ func (x *examination) count(ctx context.Context, user string, path ...string) (n
 }
 
 // reachedLimit reports whether err comes from a connection or channel limit, and records that.
-func (x *examination) reachedLimit(err error) bool {
+func reachedLimit(x *examination, err error) bool {
 	detail, ok := rabbit.ReachedLimit(err)
 	if ok && !x.hasFailed(stepLimits) {
-		x.addReachedLimit(Failed, detail, "No further client can work until the limit is raised or others leave.")
+		addReachedLimit(x, Failed, detail, "No further client can work until the limit is raised or others leave.")
 	}
 	return ok
 }
 
 // addReachedLimit records a refusal by the broker, which outweighs what its statistics said.
-func (x *examination) addReachedLimit(status Status, detail, advice string) {
+func addReachedLimit(x *examination, status Status, detail, advice string) {
 	x.checks[stepLimits] = slices.DeleteFunc(x.checks[stepLimits], func(c Check) bool { return c.Status == OK })
 	x.add(stepLimits, status, detail, advice)
-}
-
-func (x *examination) hasFailed(step string) bool {
-	return slices.ContainsFunc(x.checks[step], func(c Check) bool { return c.Status == Failed })
 }

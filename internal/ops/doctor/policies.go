@@ -39,7 +39,7 @@ type audit struct {
 	commands  map[string]string
 }
 
-func (x *examination) checkPolicies(ctx context.Context, queues []queueRow, policies []broker.Policy, listErr error) {
+func checkPolicies(ctx context.Context, x *examination, queues []queueRow, policies []broker.Policy, listErr error) {
 	if listErr != nil {
 		x.add(stepPolicies, Warning, "only the queues that exist are checked, since the policies cannot be listed: "+listErr.Error(),
 			"Let the user read the management API's /api/policies and /api/operator-policies.")
@@ -47,7 +47,7 @@ func (x *examination) checkPolicies(ctx context.Context, queues []queueRow, poli
 	a := newAudit(x.endpoint.VHost, x.version, policies)
 	entityQueues := a.addExisting(queues)
 	if len(policies) > 0 {
-		exchanges, err := x.listEntityExchanges(ctx)
+		exchanges, err := listEntityExchanges(ctx, x)
 		if err != nil {
 			x.cannotTell(stepPolicies, err)
 		}

@@ -54,14 +54,14 @@ func (q queueRow) policies(all []broker.Policy) (governing []broker.Policy) {
 	return governing
 }
 
-func (x *examination) listPolicies(ctx context.Context) ([]broker.Policy, error) {
+func listPolicies(ctx context.Context, x *examination) ([]broker.Policy, error) {
 	ctx, cancel := context.WithTimeout(ctx, x.timeout)
 	defer cancel()
 	return rabbit.NewInspector(x.endpoint).Policies(ctx)
 }
 
 // listQueues lists exclusive queues too, since they count towards the limit.
-func (x *examination) listQueues(ctx context.Context, needsDefinitions bool) ([]queueRow, error) {
+func listQueues(ctx context.Context, x *examination, needsDefinitions bool) ([]queueRow, error) {
 	ctx, cancel := context.WithTimeout(ctx, x.timeout)
 	defer cancel()
 	query := url.Values{"columns": {"name,type,arguments,policy,operator_policy,effective_policy_definition"}, "disable_stats": {"true"}}
@@ -72,7 +72,7 @@ func (x *examination) listQueues(ctx context.Context, needsDefinitions bool) ([]
 }
 
 // listEntityExchanges names the exchanges that can be those of topics and queues.
-func (x *examination) listEntityExchanges(ctx context.Context) (names []string, err error) {
+func listEntityExchanges(ctx context.Context, x *examination) (names []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, x.timeout)
 	defer cancel()
 	query := url.Values{"columns": {"name,type"}, "disable_stats": {"true"}}

@@ -16,7 +16,7 @@ import (
 func unusedName() string { return naming.Helper{Role: naming.RoleLock, Detail: rand.Text()}.String() }
 
 // checkRights asks after a queue that does not exist: the broker checks the right first.
-func (x *examination) checkRights(ctx context.Context, conn broker.Conn, alarmed bool) {
+func checkRights(ctx context.Context, x *examination, conn broker.Conn, alarmed bool) {
 	ctx, cancel := context.WithTimeout(ctx, min(x.timeout, quickTimeout))
 	defer cancel()
 	absent := unusedName()
@@ -27,7 +27,7 @@ func (x *examination) checkRights(ctx context.Context, conn broker.Conn, alarmed
 			denied = append(denied, right)
 		case err == nil, broker.Is(err, broker.CodeNotFound):
 			granted = append(granted, right)
-		case x.reachedLimit(err), x.hasFailed(stepLimits): // The broker has closed the connection.
+		case reachedLimit(x, err), x.hasFailed(stepLimits): // The broker has closed the connection.
 		case conn.Blocked() == "":
 			x.add(stepRights, Warning, fmt.Sprintf("%s could not be tried: %v", right, err), "Run this again, and see the broker's log.")
 		}

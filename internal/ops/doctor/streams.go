@@ -15,7 +15,7 @@ var needStreams = []string{
 	"cancelling a schedule",
 }
 
-func (x *examination) checkStreams(ctx context.Context, conn broker.Conn) {
+func checkStreams(ctx context.Context, x *examination, conn broker.Conn) {
 	ctx, cancel := context.WithTimeout(ctx, min(x.timeout, quickTimeout))
 	defer cancel()
 	switch err := rabbit.ProbeStreams(ctx, conn, unusedName()); {
@@ -30,13 +30,13 @@ func (x *examination) checkStreams(ctx context.Context, conn broker.Conn) {
 		}
 	case errors.Is(err, broker.ErrQueueLimit):
 		// This is the only sign of the cluster's limit, which the management API does not show.
-		x.addReachedLimit(Warning, err.Error(), queueLimitEffect)
+		addReachedLimit(x, Warning, err.Error(), queueLimitEffect)
 		fallthrough
 	case err == nil:
 		x.add(stepStreams, OK, "the broker has streams", "")
 	case broker.Is(err, broker.CodeAccessRefused):
 		x.add(stepStreams, Skipped, "only a user who may configure relbus.* can ask", "")
-	case x.reachedLimit(err), x.hasFailed(stepLimits), x.hasFailed(stepAlarms):
+	case reachedLimit(x, err), x.hasFailed(stepLimits), x.hasFailed(stepAlarms):
 		x.add(stepStreams, Skipped, "the broker refused to be asked", "")
 	default:
 		x.add(stepStreams, Warning, "it could not be checked: "+err.Error(), "Run this again, and see the broker's log.")

@@ -11,7 +11,7 @@ import (
 // expiryNotice is how long before its end a certificate is warned of.
 const expiryNotice = 14 * 24 * time.Hour
 
-func (x *examination) checkCertificate(address string, state tls.ConnectionState) {
+func checkCertificate(x *examination, address string, state tls.ConnectionState) {
 	end := state.PeerCertificates[0].NotAfter
 	detail := fmt.Sprintf("%s speaks %s, with a certificate that is valid until %s", address, tls.VersionName(state.Version), end.Format(time.DateOnly))
 	if time.Until(end) < expiryNotice {
