@@ -21,29 +21,23 @@ import (
 	"github.com/relbus/relbus/internal/ops"
 )
 
-// app is one run of the command.
-type app struct {
-	env *command.Env
-	// started tells a command that failed from one that was called wrongly.
-	started bool
-}
-
 // Run runs the command that args name, and returns its exit code. Ending ctx interrupts it.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer, getenv func(string) string) int {
-	a := &app{env: command.NewEnv(stdin, stdout, stderr, getenv)}
-	root := a.rootCommand()
+	env := command.NewEnv(stdin, stdout, stderr, getenv)
+	started := false
+	root := rootCommand(env, func() { started = true })
 	root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read os.Args.
 	cmd, err := root.ExecuteContextC(ctx)
-	if closeErr := a.env.Close(ctx); err == nil {
+	if closeErr := env.Close(ctx); err == nil {
 		err = closeErr
 	}
 	if err == nil {
-		err = a.env.Stdout.Err()
+		err = env.Stdout.Err()
 	}
-	if err != nil && !a.started {
+	if err != nil && !started { // Cobra's own errors, such as an unknown flag, have no kind.
 		err = ops.Invalidf("%w", err)
 	}
-	return report(ctx, a.env, cmd, err)
+	return report(ctx, env, cmd, err)
 }
 
 type commandGroup struct {
@@ -67,7 +61,8 @@ func commands(env *command.Env) []commandGroup {
 	}
 }
 
-func (a *app) rootCommand() *cobra.Command {
+// rootCommand calls onStart once the arguments and flags have passed their checks.
+func rootCommand(env *command.Env, onStart func()) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "relbus",
 		Short: "Topics, subscriptions and queues on RabbitMQ",
@@ -80,7 +75,7 @@ func (a *app) rootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			if a.env.Conn().Timeout <= 0 {
+			if env.Conn().Timeout <= 0 {
 				return ops.Invalidf("--timeout must be more than zero, as in --timeout 30s")
 			}
 			// Cobra would check these after this hook, when a fault no longer counts as one of usage.
@@ -90,15 +85,15 @@ func (a *app) rootCommand() *cobra.Command {
 			if err := cmd.ValidateFlagGroups(); err != nil {
 				return err
 			}
-			a.started = true
+			onStart()
 			return nil
 		},
 	}
-	root.SetIn(a.env.Stdin)
-	root.SetOut(a.env.Stdout)
-	root.SetErr(a.env.Stderr)
-	a.env.AddConnectionFlags(root)
-	for _, group := range commands(a.env) {
+	root.SetIn(env.Stdin)
+	root.SetOut(env.Stdout)
+	root.SetErr(env.Stderr)
+	env.AddConnectionFlags(root)
+	for _, group := range commands(env) {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {
 			cmd.GroupID = group.title
