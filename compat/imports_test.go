@@ -35,6 +35,10 @@ var layers = []string{
 	"internal/broker/rabbit",
 	"internal/broker/brokertest",
 
+	"internal/core/buserr",
+	"internal/core/syncx",
+	"internal/core/names",
+	"internal/core/transport",
 	"internal/core",
 	"servicebus",
 	"servicebus/admin",

@@ -113,21 +113,21 @@ func (d *Draft) SetPosition(position int64) { d.set(positionHeader, position) }
 // Accept records that the rules of queue need not run on this copy again.
 func (d *Draft) Accept(queue string) { d.set(acceptedHeader, queue) }
 
-// Delay marks the rungs of a delay ladder that the message is to wait on. Its
+// Delay marks the levels of the delay queues that the message is to wait in. Its
 // own expiration would end the first wait early, so it goes.
-func (d *Draft) Delay(rungs []int) {
+func (d *Draft) Delay(levels []int) {
 	d.Expiration = ""
-	for _, rung := range rungs {
-		d.set(delayHeader(rung), true)
+	for _, level := range levels {
+		d.set(delayHeader(level), true)
 	}
 }
 
-// DelayArguments binds a rung's queue to the messages that Delay marked for it.
-func DelayArguments(rung int) routing.Table {
-	return routing.Table{"x-match": "all", delayHeader(rung): true}
+// DelayArguments binds a level's queue to the messages that Delay marked for it.
+func DelayArguments(level int) routing.Table {
+	return routing.Table{"x-match": "all", delayHeader(level): true}
 }
 
-func delayHeader(rung int) string { return delayPrefix + strconv.Itoa(rung) }
+func delayHeader(level int) string { return delayPrefix + strconv.Itoa(level) }
 
 // ForQueue addresses the message to one queue through the default exchange,
 // which takes the routing key for that.

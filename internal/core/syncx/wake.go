@@ -1,0 +1,51 @@
+package syncx
+
+import (
+	"math/rand/v2"
+	"sync"
+	"time"
+)
+
+// What AMQP cannot announce is polled for, at intervals that double from MinPoll to MaxPoll.
+const (
+	MinPoll = 5 * time.Millisecond
+	MaxPoll = 200 * time.Millisecond
+)
+
+// Jitter returns from d to 2d, so that processes which poll fall out of step.
+func Jitter(d time.Duration) time.Duration { return d + rand.N(d) }
+
+// Signal wakes the waiter on a channel of capacity one, now or when it next waits.
+func Signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
+// Broadcast wakes any number of waiters. The zero value is ready for use.
+type Broadcast struct {
+	mu   sync.Mutex
+	next chan struct{}
+}
+
+// Next returns a channel that the next Notify closes. Call it before looking at
+// the state that you will wait on, or a change in between is missed.
+func (b *Broadcast) Next() <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.next == nil {
+		b.next = make(chan struct{})
+	}
+	return b.next
+}
+
+// Notify wakes all who have called Next.
+func (b *Broadcast) Notify() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.next != nil {
+		close(b.next)
+		b.next = nil
+	}
+}
