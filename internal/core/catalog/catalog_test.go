@@ -1,0 +1,99 @@
+package catalog
+
+import (
+	"encoding/json"
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"go.uber.org/goleak"
+
+	"github.com/relbus/relbus/filter"
+	"github.com/relbus/relbus/internal/broker/endpoint"
+	"github.com/relbus/relbus/internal/core/transport"
+	"github.com/relbus/relbus/mapping"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func newOffline(t *testing.T) *Catalog {
+	t.Helper()
+	tr := transport.New(transport.Config{Endpoint: endpoint.Endpoint{Memory: t.Name()}})
+	t.Cleanup(tr.Close)
+	return New(tr)
+}
+
+// Brokers hold records like these. They must open for ever, so never edit them.
+const (
+	settingsV1 = `{"v":1,"kind":"subscription","topic":"t","name":"s","at":4096,"settings":{"lockDuration":1,"maxDeliveryCount":2,` +
+		`"timeToLive":3,"dropExpired":true,"dropOnRuleError":true,"requiresSession":true,"partitions":4,"duplicateWindow":5,` +
+		`"forwardTo":"f","forwardDeadLettersTo":"d","captureUnrouted":true,"autoDeleteOnIdle":6,"maxMessageSize":7,"status":"Disabled",` +
+		`"metadata":{"k":"v"}},"rules":[{"name":"a","type":"all"},{"name":"b","type":"none"},{"name":"c","type":"values","values":["x"]},` +
+		`{"name":"d","type":"pattern","text":"*.x"},{"name":"e","type":"correlation","system":{"To":"x"},"properties":{"n":1}},` +
+		`{"name":"f","type":"sql","text":"n = @n","properties":{"@n":1.5},"action":{"text":"SET m = @m","parameters":{"@m":true}}}]}`
+	deletedV1 = `{"v":1,"kind":"subscription","topic":"t","name":"s","at":8192,"deleted":true}`
+)
+
+func TestVersionOneRecords(t *testing.T) {
+	c := newOffline(t)
+	want := mapping.Definition{
+		Ref: mapping.SubscriptionRef("t", "s"),
+		Settings: mapping.Settings{
+			LockDuration: 1, MaxDeliveryCount: 2, TimeToLive: 3, DropExpired: true, DropOnRuleError: true, RequiresSession: true,
+			Partitions: 4, DuplicateWindow: 5, ForwardTo: "f", ForwardDeadLettersTo: "d", CaptureUnrouted: true, AutoDeleteOnIdle: 6,
+			MaxMessageSize: 7, Status: mapping.Disabled, Metadata: map[string]string{"k": "v"},
+		},
+		Rules: []filter.Rule{
+			{Name: "a", Filter: filter.All{}}, {Name: "b", Filter: filter.None{}}, {Name: "c", Filter: filter.Values{"x"}},
+			{Name: "d", Filter: filter.Pattern("*.x")},
+			{Name: "e", Filter: filter.Correlation{System: map[filter.Field]string{filter.To: "x"}, Properties: map[string]any{"n": int64(1)}}},
+			{
+				Name: "f", Filter: filter.SQL{Expression: "n = @n", Parameters: map[string]any{"@n": 1.5}},
+				Action: &filter.Action{Expression: "SET m = @m", Parameters: map[string]any{"@m": true}},
+			},
+		},
+	}
+	c.apply([]byte(settingsV1))
+	e := c.Stored(want.Ref)
+	if diff := cmp.Diff(want, e.Definition); diff != "" || e.Unreadable != nil {
+		t.Errorf("read with error %v (-want +got):\n%s", e.Unreadable, diff)
+	}
+	c.apply([]byte(deletedV1))
+	if c.Stored(want.Ref) != nil {
+		t.Error("the entity outlived its deletion")
+	}
+
+	for want, r := range map[string]Record{settingsV1: NewRecord(want, 4096), deletedV1: Tombstone(want.Ref, 8192)} {
+		if got, err := json.Marshal(r); err != nil || string(got) != want {
+			t.Errorf("wrote %s, %v\nwant  %s", got, err, want)
+		}
+	}
+}
+
+func TestForwardersFollowTheRecords(t *testing.T) {
+	c := newOffline(t)
+	forwarding := func(name, to string) Record {
+		return NewRecord(mapping.Queue{Name: name, Settings: mapping.Settings{ForwardTo: to}}.Definition(), 1)
+	}
+	for _, step := range []struct {
+		record Record
+		want   []string
+	}{
+		{forwarding("a", "x"), []string{"a>x"}},
+		{forwarding("b", "x"), []string{"a>x", "b>x"}},
+		{forwarding("a", "y"), []string{"b>x", "a>y"}},
+		{forwarding("b", ""), []string{"a>y"}},
+		{Tombstone(mapping.QueueRef("a"), 2), nil},
+	} {
+		if err := c.Write(t.Context(), step.record); err != nil {
+			t.Fatal(err)
+		}
+		var got []string
+		for _, e := range c.Forwarders() {
+			got = append(got, e.Name+">"+e.Settings.ForwardTo)
+		}
+		if !slices.Equal(got, step.want) {
+			t.Fatalf("after %+v: got %q, want %q", step.record, got, step.want)
+		}
+	}
+}

@@ -1,0 +1,149 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+
+	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/broker/queueargs"
+	"github.com/relbus/relbus/internal/core/buserr"
+	"github.com/relbus/relbus/internal/core/names"
+	"github.com/relbus/relbus/internal/core/storage"
+	"github.com/relbus/relbus/internal/core/syncx"
+	"github.com/relbus/relbus/internal/core/transport"
+	"github.com/relbus/relbus/routing"
+)
+
+// hasCoordinator has the clusters, by their hosts, on which this process has made a stream and waited out [storage.RegistryDelay].
+//
+// A node starts the coordinator of its streams with the first one, and writes that down as late as
+// it does a new quorum queue. Nothing makes it hurry. If it is killed before, the stream is left
+// without a coordinator, and whoever uses it loses their connection.
+var hasCoordinator = syncx.NewCache[bool]()
+
+// stream is the queue under a Journal, which is made at first use.
+type stream struct {
+	tr                  *transport.Transport
+	name, maxAge, holds string
+
+	creating syncx.Mutex
+	// exists is a hint: a mandatory publish shows if it is wrong.
+	exists atomic.Bool
+}
+
+func (s *stream) isKnownAbsent(ctx context.Context) bool {
+	exists, known := s.tr.Publisher.Probe(ctx, s.name)
+	return known && !exists
+}
+
+func (s *stream) publish(ctx context.Context, messages []broker.Message) error {
+	if err := s.ensure(ctx); err != nil {
+		return err
+	}
+	unrouted, err := s.tr.Publisher.Publish(ctx, "", messages, true)
+	if err != nil || len(unrouted) == 0 {
+		return err
+	}
+	if err := s.declare(ctx); err != nil {
+		return err
+	}
+	return s.tr.Publisher.Deliver(ctx, unrouted...)
+}
+
+// declare is ensure without trust in what was seen before.
+func (s *stream) declare(ctx context.Context) error {
+	s.exists.Store(false)
+	return s.ensure(ctx)
+}
+
+// ensure makes the stream if it is missing. Once begun, that is seen through, over a restart of the broker too.
+func (s *stream) ensure(ctx context.Context) error {
+	if s.exists.Load() {
+		return nil
+	}
+	err := s.tr.Tasks.FinishWithin(ctx, transport.RestartTimeout, s.createIfMissing)
+	if errors.Is(err, broker.ErrNoStreams) {
+		return buserr.Invalid(fmt.Errorf("%s are kept in a stream: do without them, or use a broker that has streams: %w", s.holds, err))
+	}
+	return err
+}
+
+func (s *stream) createIfMissing(ctx context.Context) error {
+	if err := s.creating.Lock(ctx); err != nil {
+		return err
+	}
+	defer s.creating.Unlock()
+	if s.exists.Load() {
+		return nil
+	}
+	lock, err := s.tr.Locks.Acquire(ctx, names.CreationLock(s.name))
+	if err != nil {
+		return err
+	}
+	defer lock.Release(ctx)
+	switch exists, lookErr := s.tr.Objects.QueueExists(ctx, s.name); {
+	case exists, buserr.IsDenied(lookErr): // If we may not look, the publish will tell.
+	case lookErr != nil:
+		err = lookErr
+	case s.tr.Endpoint.NoStreams:
+		err = fmt.Errorf("%w, going by streams=off in the connection string or by its host", broker.ErrNoStreams)
+	default:
+		err = s.create(ctx)
+	}
+	s.exists.Store(err == nil)
+	return err
+}
+
+// create declares the stream with a first record: a reader cannot tell an empty stream from a slow one.
+func (s *stream) create(ctx context.Context) error {
+	cluster := strings.Join(s.tr.Endpoint.Hosts, ",")
+	for {
+		conn, err := s.tr.Conns.Control.Get(ctx)
+		if err == nil {
+			err = s.tr.Objects.DeclareQueue(ctx, routing.Queue{Name: s.name, Arguments: queueargs.Stream(s.maxAge)})
+		}
+		if err == nil && !s.tr.IsOffline() && !hasCoordinator.Contains(cluster) {
+			err = s.tr.Tasks.Sleep(ctx, storage.RegistryDelay)
+		}
+		if err != nil && !buserr.IsTransient(err) {
+			return err
+		}
+		if err == nil && !transport.IsGone(conn) {
+			hasCoordinator.Add(cluster, true)
+			return s.tr.Publisher.Deliver(ctx, broker.Message{Key: s.name})
+		}
+		if err := s.deleteIfBroken(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// deleteIfBroken is for a stream whose creation a lost connection has cut short.
+// It is broken if reading it costs the connection each time, while the broker takes new ones.
+func (s *stream) deleteIfBroken(ctx context.Context) error {
+	const tries = 3
+	for range tries {
+		var readErr error
+		if err := s.tr.Conns.Retry(ctx, func() error {
+			conn, err := s.tr.Conns.DialSeparately(ctx)
+			if err == nil {
+				defer conn.Close()
+				_, readErr = conn.ReadStream(ctx, s.name, broker.Position{}, func(int64, []byte) {})
+			}
+			return err
+		}); err != nil {
+			return err
+		}
+		if !errors.Is(readErr, broker.ErrClosed) || !strings.Contains(readErr.Error(), "INTERNAL_ERROR") {
+			return nil
+		}
+		if err := s.tr.Tasks.Sleep(ctx, storage.LeaderTimeout/tries); err != nil {
+			return err
+		}
+	}
+	s.tr.Log.Warn("replacing a stream that the broker lost while it was being created", "stream", s.name)
+	return s.tr.Objects.DeleteQueue(ctx, s.name)
+}
