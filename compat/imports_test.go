@@ -48,6 +48,7 @@ var layers = []string{
 	"internal/core/browse",
 	"internal/core/delay",
 	"internal/core/dlq",
+	"internal/core/send",
 	"internal/core",
 	"servicebus",
 	"servicebus/admin",

@@ -1,0 +1,156 @@
+package send
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/core/admission"
+	"github.com/relbus/relbus/internal/core/browse"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/syncx"
+	"github.com/relbus/relbus/internal/core/transport"
+	"github.com/relbus/relbus/mapping"
+)
+
+// RelayLinger is how long a client goes on relaying after it last had cause to.
+const RelayLinger = time.Second
+
+// Relays forwards messages that no binding can.
+//
+// Forwarding is a binding, unless the subscription has rules that the broker cannot run. Then its messages
+// wait in its queue, and are relayed by any client that sends to it or receives from where they are going.
+type Relays struct {
+	deps     *Deps
+	byEntity syncx.Cache[*relay]
+}
+
+// RunInto keeps the relays running that lead to an exchange, and reports whether there are any.
+func (rs *Relays) RunInto(exchange string) bool { return rs.run(exchange, true) }
+
+func (rs *Relays) runFrom(exchange string) { rs.run(exchange, false) }
+
+// ForwardWaiting sends on, in order, what waits in a forwarding entity's own queue.
+func (rs *Relays) ForwardWaiting(ctx context.Context, d mapping.Definition) error {
+	return rs.forward(ctx, d, false)
+}
+
+// run follows forwarding from an exchange, against its direction if upstream.
+func (rs *Relays) run(exchange string, upstream bool) (found bool) {
+	forwarders := rs.deps.Catalog.Forwarders()
+	if !slices.ContainsFunc(forwarders, func(e *catalog.Entry) bool { return e.Relayed }) {
+		return false
+	}
+	for reached, i := []string{exchange}, 0; i < len(reached); i++ {
+		for _, e := range forwarders {
+			near, far := e.Exchange(), e.Settings.ForwardTo
+			if upstream {
+				near, far = far, near
+			}
+			if near != reached[i] {
+				continue
+			}
+			if !slices.Contains(reached, far) {
+				reached = append(reached, far)
+			}
+			if e.Relayed {
+				found = true
+				rs.byEntity.GetOrAdd(e.String(), func() *relay { return &relay{relays: rs, tr: rs.deps.Transport, ref: e.Ref} }).keepRunning()
+			}
+		}
+	}
+	return found
+}
+
+func (rs *Relays) forward(ctx context.Context, d mapping.Definition, avoidGets bool) error {
+	browser, err := rs.deps.Queues.Browse(ctx, d.Queue(), true)
+	if err != nil {
+		return err
+	}
+	defer browser.Close(ctx)
+	if avoidGets {
+		browser.AvoidGets()
+	}
+	for {
+		batch, err := browser.Next(ctx, browse.BatchSize)
+		if len(batch) == 0 {
+			return err
+		}
+		if err := rs.forwardBatch(ctx, d, batch); err != nil {
+			return err
+		}
+		for i := range batch {
+			browser.Remove(i)
+		}
+	}
+}
+
+func (rs *Relays) forwardBatch(ctx context.Context, d mapping.Definition, batch []broker.Delivery) error {
+	selected, dead, err := rs.deps.Gate.AdmitAll(ctx, d.Ref, batch)
+	if err != nil {
+		return err
+	}
+	messages := make([]broker.Message, len(selected))
+	for i, m := range selected {
+		messages[i] = admission.LiveCopy(m).ForExchange()
+	}
+	to := &target{Deps: rs.deps, name: d.Settings.ForwardTo}
+	e, err := to.entry(ctx)
+	if err == nil {
+		err = to.publish(ctx, e, messages)
+	}
+	if err != nil {
+		return err
+	}
+	return rs.deps.DeadLetters.Publish(ctx, d.Ref, dead)
+}
+
+// relay polls one subscription's queue for as long as it is wanted.
+type relay struct {
+	relays *Relays
+	tr     *transport.Transport
+	ref    mapping.Ref
+
+	mu      sync.Mutex
+	until   time.Time
+	running bool
+}
+
+func (r *relay) keepRunning() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.until = time.Now().Add(RelayLinger)
+	if !r.running {
+		r.running = r.tr.Tasks.Go(r.run)
+	}
+}
+
+func (r *relay) isWanted() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.running = time.Now().Before(r.until) && !r.tr.Tasks.IsClosing()
+	return r.running
+}
+
+func (r *relay) run() {
+	ctx := r.tr.Tasks.UntilClosing()
+	for pause := syncx.MinPoll; r.isWanted(); pause = min(2*pause, syncx.MaxPoll) {
+		if e := r.relays.deps.Catalog.Stored(r.ref); e != nil && e.Relayed {
+			ready, err := r.tr.Objects.Ready(ctx, e.Queue())
+			if ready > 0 {
+				// The broker can take most of a minute to close a connection after a node's
+				// death, and would keep the queue's lock that long. So the relay risks no get.
+				err = r.relays.forward(ctx, e.Definition, true)
+			}
+			if err != nil && ctx.Err() == nil {
+				r.tr.Log.Warn("cannot forward messages", "entity", r.ref.String(), "error", err)
+			} else if ready > 0 {
+				pause = syncx.MinPoll
+				r.keepRunning()
+			}
+		}
+		_ = r.tr.Tasks.Sleep(ctx, pause) // It fails only when the client closes, which isWanted sees.
+	}
+}
