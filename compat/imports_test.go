@@ -49,6 +49,7 @@ var layers = []string{
 	"internal/core/delay",
 	"internal/core/dlq",
 	"internal/core/send",
+	"internal/core/receive",
 	"internal/core",
 	"servicebus",
 	"servicebus/admin",

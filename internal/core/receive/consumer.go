@@ -1,0 +1,82 @@
+package receive
+
+import (
+	"context"
+
+	"github.com/relbus/relbus/internal/core/buserr"
+	"github.com/relbus/relbus/internal/core/syncx"
+)
+
+// entityConsumer is all that a client holds of one origin. The client's
+// receivers share it, and it outlives them while messages are locked.
+type entityConsumer struct {
+	service    *Service
+	origin     *origin
+	inventory  *inventory
+	mover      mover
+	screener   screener
+	prefetcher prefetcher
+	// receivers is guarded by the service's mutex.
+	receivers int
+}
+
+func newEntityConsumer(service *Service, id uint32, o *origin, wake chan struct{}) *entityConsumer {
+	inv := &inventory{origin: o, wake: wake, ended: make(chan struct{}), locks: newLockTable(id), crashes: newCrashDetector()}
+	mv := mover{o, inv, attemptRecords{o, inv.crashes}}
+	c := &entityConsumer{service: service, origin: o, inventory: inv, mover: mv, screener: screener{mv}, prefetcher: prefetcher{mv, syncx.NewMutex()}}
+	inv.alarm.ring = func() { o.Transport.Tasks.GoWithTimeout(c.runTimers) }
+	return c
+}
+
+func (c *entityConsumer) id() uint32 { return c.inventory.locks.id }
+
+// handOut locks picked messages for the user or, with deletes, acks them.
+func (c *entityConsumer) handOut(ctx context.Context, picked []*unackedMessage, deletes bool) []Received {
+	if len(picked) == 0 {
+		return nil
+	}
+	received, acked := c.inventory.handOut(picked, deletes)
+	c.mover.records.delete(ctx, acked...)
+	return received
+}
+
+// confirm waits until the broker has an ack.
+func (c *entityConsumer) confirm(ctx context.Context, ack sentAck) error {
+	m := ack.message
+	switch err := m.channel.awaitAcks(ctx, ack.number); {
+	case err == nil:
+		// Delete the attempt record only after the broker has the ack, or a crash here resets the count.
+		c.mover.records.delete(ctx, m)
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	default:
+		c.inventory.countFailure(m)
+		return buserr.ErrLockLost
+	}
+}
+
+// runTimers does what is due by the clock: it ends expired locks, and gives back what has waited too long.
+func (c *entityConsumer) runTimers(ctx context.Context) {
+	for _, m := range c.inventory.expireLocks() {
+		attempts := m.attempts
+		if c.origin.Transport.Publisher.IsBlocked() || c.mover.fail(ctx, m, failure{}) != nil {
+			m.attempts = attempts + 1
+			c.inventory.putBack(0, m)
+		}
+	}
+	c.releasePrefetched(ctx, false)
+	c.inventory.setAlarm()
+}
+
+func (c *entityConsumer) releasePrefetched(ctx context.Context, all bool) {
+	c.prefetcher.releasePrefetched(ctx, all)
+	c.service.forgetIfUnused(c)
+}
+
+// end gives back all that the consumer holds, and makes its calls fail with cause.
+// With failed, the locked messages count a failed delivery.
+func (c *entityConsumer) end(ctx context.Context, cause error, failed bool) {
+	c.inventory.end(cause, failed)
+	c.releasePrefetched(ctx, true)
+}

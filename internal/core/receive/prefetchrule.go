@@ -1,0 +1,63 @@
+package receive
+
+import "time"
+
+const (
+	paceWindow = 50 * time.Millisecond
+	// A busy client prefetches what it hands out in a paceWindow, within these bounds.
+	maxPrefetch      = 1000
+	maxPrefetchBytes = 16 << 20
+	// partitionPrefetch is fixed, as a partition's consumer cannot be replaced without losing its place.
+	partitionPrefetch = 100
+	amqpMaxPrefetch   = 1<<16 - 1
+)
+
+// window is a consumer's room: the broker pushes messages until inFlight reaches prefetch. Both are 0 if no consumer runs.
+type window struct{ prefetch, inFlight int }
+
+// prefetchRule decides how many messages to take ahead. It does no I/O.
+//
+// AMQP 0-9-1 has no credit, and a consumer's prefetch is fixed, so more room takes a new consumer.
+// The first gets just what receivers ask for, which leaves the rest to other
+// processes. Later ones take more ahead, as far as the receivers have proved fast.
+type prefetchRule struct {
+	// current and previous count the messages handed out in the paceWindow that began at start, and in the one before.
+	start             time.Time
+	current, previous int
+	averageSize       int
+}
+
+func (r *prefetchRule) handedOut(now time.Time, n int) {
+	if age := now.Sub(r.start); age >= 2*paceWindow {
+		r.start, r.current, r.previous = now, 0, 0
+	} else if age >= paceWindow {
+		r.start, r.current, r.previous = now, 0, r.current
+	}
+	r.current += n
+}
+
+func (r *prefetchRule) arrived(messages, bytes int) {
+	r.averageSize = (r.averageSize + bytes/messages) / 2
+}
+
+// ahead is how many messages are worth taking before anybody asks.
+func (r *prefetchRule) ahead(now time.Time) int {
+	r.handedOut(now, 0)
+	return min(max(r.current, r.previous), maxPrefetch, maxPrefetchBytes/max(r.averageSize, 1))
+}
+
+// newPrefetch returns the prefetch of a new consumer for want more messages, or 0 if the present one will do.
+func (r *prefetchRule) newPrefetch(w window, want int, now time.Time) int {
+	switch ahead := r.ahead(now); {
+	case w.prefetch == 0:
+		return max(want, ahead)
+	case w.prefetch-w.inFlight < min(want, max(w.prefetch/2, 1)) || w.prefetch < want:
+		// The user holds too much of the window. With half of it free, acks will make room sooner than a new consumer would.
+		return min(max(want+w.inFlight, ahead, w.prefetch), amqpMaxPrefetch)
+	case ahead >= min(2*w.prefetch, maxPrefetch) && ahead > w.prefetch:
+		// Grow only by doubling, since each new consumer costs two round trips.
+		return ahead
+	default:
+		return 0
+	}
+}

@@ -1,0 +1,387 @@
+package receive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/core/buserr"
+	"github.com/relbus/relbus/internal/core/delay"
+	"github.com/relbus/relbus/internal/core/syncx"
+	"github.com/relbus/relbus/internal/wire"
+)
+
+// MaxReceive is the most messages that one call returns.
+const MaxReceive = 5000
+
+var (
+	// ErrReceiverClosed is for a call on a Receiver that has been closed.
+	ErrReceiverClosed = buserr.Errorf(buserr.CodeClosed, "the receiver is closed: make a new one")
+
+	errNotLocked = buserr.NotAllowed.Mark(errors.New("only a message that was received in peek-lock mode can be settled or renewed"))
+	errIsDead    = buserr.NotAllowed.Mark(errors.New("the message is dead-lettered already: complete or abandon it"))
+)
+
+// Receiver receives from an entity, its dead-letter queue or one session.
+// It is safe for concurrent use, but only one Receive can run at a time.
+type Receiver struct {
+	consumer  *entityConsumer
+	options   Options
+	receiving atomic.Bool
+	closing   sync.Once
+	closed    chan struct{}
+
+	// peeking guards peeked.
+	peeking syncx.Mutex
+	peeked  peekCursor
+}
+
+func newReceiver(c *entityConsumer, options Options) *Receiver {
+	return &Receiver{consumer: c, options: options, closed: make(chan struct{}), peeking: syncx.NewMutex()}
+}
+
+// Deletes reports whether the receiver is in receive-and-delete mode.
+func (r *Receiver) Deletes() bool { return r.options.Deletes }
+
+// IsLastDelivery reports whether a failure of this delivery dead-letters the message.
+func (r *Receiver) IsLastDelivery(m *Received) bool {
+	return r.consumer.origin.entry().IsExhausted(m.DeliveryCount)
+}
+
+// Receive waits for a message, then gathers up to n for at most gather. It
+// returns messages or an error, never both.
+func (r *Receiver) Receive(ctx context.Context, n int, gather time.Duration) ([]Received, error) {
+	if err := checkCount(n); err != nil {
+		return nil, err
+	}
+	if !r.receiving.CompareAndSwap(false, true) {
+		return nil, errors.New("this receiver is already receiving: give each goroutine a receiver of its own")
+	}
+	defer r.receiving.Store(false)
+	r.consumer.inventory.beginReceive()
+	defer r.consumer.inventory.endReceive()
+	for {
+		got, err := r.gather(ctx, n, gather)
+		if received := r.consumer.handOut(ctx, got, r.options.Deletes); len(received) > 0 {
+			return received, nil
+		}
+		if err != nil {
+			return nil, r.explain(ctx, err)
+		}
+	}
+}
+
+// ReceiveDeferred receives the deferred messages with the given sequence
+// numbers: all of them, but for those that have expired, or none.
+func (r *Receiver) ReceiveDeferred(ctx context.Context, sequences []int64) ([]Received, error) {
+	if err := r.check(ctx); err != nil || len(sequences) == 0 {
+		return nil, err
+	}
+	c := r.consumer
+	e, err := c.origin.freshEntry(ctx, true)
+	if err != nil {
+		return nil, r.explain(ctx, err)
+	}
+	picked, err := pickDeferred(ctx, c, sequences)
+	if err == nil {
+		picked, err = c.screener.screen(ctx, e, picked)
+	}
+	if received := c.handOut(ctx, picked, r.options.Deletes); len(received) > 0 || err == nil && len(picked) == 0 {
+		return received, nil
+	}
+	return nil, c.origin.explain(cmp.Or(err, c.inventory.check(), broker.ErrClosed))
+}
+
+// Peek returns up to n messages without locking them: from a sequence number
+// on, or else after those that earlier calls returned.
+func (r *Receiver) Peek(ctx context.Context, n int, from *int64) ([]Received, error) {
+	if err := cmp.Or(checkCount(n), r.check(ctx)); err != nil {
+		return nil, err
+	}
+	if err := r.peeking.Lock(ctx); err != nil {
+		return nil, err
+	}
+	defer r.peeking.Unlock()
+	skip := r.peeked.begin()
+	if from != nil {
+		skip = func(sequence int64) bool { return sequence < *from }
+	}
+	found, err := runPeek(ctx, r.consumer, n, skip)
+	if err != nil {
+		return nil, r.explain(ctx, err)
+	}
+	if from == nil {
+		r.peeked.advance(found)
+	}
+	return found, nil
+}
+
+// Complete removes a locked message, and returns once the broker has the ack. Concurrent calls share their round trips.
+func (r *Receiver) Complete(ctx context.Context, token Token) error {
+	c, ack, err := r.ack(ctx, token)
+	if err != nil {
+		return err
+	}
+	return c.confirm(ctx, ack)
+}
+
+// CompleteWithoutWaiting is Complete for a caller that could do nothing about a lost ack,
+// after which the message comes again. It waits only for a message that has an attempt record.
+func (r *Receiver) CompleteWithoutWaiting(ctx context.Context, token Token) error {
+	c, ack, err := r.ack(ctx, token)
+	if err != nil || !ack.message.hasRecord {
+		return err
+	}
+	return c.confirm(ctx, ack)
+}
+
+// Ack sends the acks of locked messages, and does not wait. The Receipt says what became of them.
+func (r *Receiver) Ack(ctx context.Context, tokens []Token) Receipt {
+	receipt := make(Receipt, len(tokens))
+	for i, token := range tokens {
+		receipt[i].consumer, receipt[i].ack, receipt[i].err = r.ack(ctx, token)
+	}
+	return receipt
+}
+
+// Abandon ends a lock with a failed delivery.
+func (r *Receiver) Abandon(ctx context.Context, token Token, properties map[string]any) error {
+	return r.settle(ctx, token, properties, func(mv mover, m *unackedMessage) error {
+		return mv.fail(ctx, m, failure{mustStore: len(properties) > 0})
+	})
+}
+
+// Retry is Abandon with a delay, and a cause for the description of a dead letter.
+func (r *Receiver) Retry(ctx context.Context, token Token, after time.Duration, cause string) error {
+	return r.settle(ctx, token, nil, func(mv mover, m *unackedMessage) error {
+		return mv.fail(ctx, m, failure{delay: min(after, delay.Max-time.Second), cause: cause})
+	})
+}
+
+// Release ends the lock of a message that the user's code never got, so it counts no delivery.
+func (r *Receiver) Release(ctx context.Context, token Token) error {
+	return r.settle(ctx, token, nil, func(mv mover, m *unackedMessage) error {
+		mv.inventory.putBack(0, m)
+		return nil
+	})
+}
+
+// DeadLetter moves a locked message to the dead-letter queue.
+func (r *Receiver) DeadLetter(ctx context.Context, token Token, reason, description string, properties map[string]any) error {
+	return r.settle(ctx, token, properties, func(mv mover, m *unackedMessage) error {
+		if mv.origin.isDeadLetters {
+			return errIsDead
+		}
+		m.attempts++
+		return mv.deadLetter(ctx, pendingDeadLetter{m, reason, description})
+	})
+}
+
+// Defer sets a locked message aside until it is asked for by its sequence number.
+func (r *Receiver) Defer(ctx context.Context, token Token, properties map[string]any) error {
+	return r.settle(ctx, token, properties, func(mv mover, m *unackedMessage) error {
+		// The next delivery counts one higher, but deferring never dead-letters.
+		if !mv.origin.entry().IsExhausted(m.attempts + 1) {
+			m.attempts++
+		}
+		return mv.deferMessage(ctx, m)
+	})
+}
+
+// Renew extends a lock, and returns its new end.
+func (r *Receiver) Renew(ctx context.Context, token Token) (time.Time, error) {
+	c, err := r.issuerOf(ctx, token)
+	if err != nil {
+		return time.Time{}, err
+	}
+	o := c.origin
+	if o.session != nil {
+		return o.session.Renew(ctx)
+	}
+	e := o.entry()
+	if err := o.Usage.Touch(ctx, e, true); err != nil {
+		return time.Time{}, o.explain(err)
+	}
+	return c.inventory.renew(token, e.LockDuration())
+}
+
+// CheckLock fails unless a lock still holds. It does no I/O.
+func (r *Receiver) CheckLock(ctx context.Context, token Token) error {
+	c, err := r.issuerOf(ctx, token)
+	if err == nil && !c.inventory.holds(token) {
+		return buserr.ErrLockLost
+	}
+	return err
+}
+
+// Close ends the receiver's calls and gives back what was prefetched for it. Its locks stay.
+func (r *Receiver) Close(ctx context.Context) error {
+	c := r.consumer
+	tasks := c.origin.Transport.Tasks
+	if !r.stop() || !c.service.leave(c) || tasks.IsClosing() {
+		return nil
+	}
+	// The work goes on if ctx ends, so that is no failure to close.
+	_ = tasks.Finish(ctx, func(ctx context.Context) error {
+		c.releasePrefetched(ctx, true)
+		return nil
+	})
+	return nil
+}
+
+// stop reports whether this is the call that has closed the receiver.
+func (r *Receiver) stop() (isFirst bool) {
+	r.closing.Do(func() {
+		close(r.closed)
+		isFirst = true
+	})
+	return isFirst
+}
+
+func (r *Receiver) check(ctx context.Context) error {
+	select {
+	case <-r.closed:
+		return ErrReceiverClosed
+	default:
+	}
+	if err := r.consumer.inventory.check(); err != nil {
+		return err
+	}
+	return r.consumer.origin.Transport.Tasks.Check(ctx)
+}
+
+func (r *Receiver) explain(ctx context.Context, err error) error {
+	o := r.consumer.origin
+	return o.Transport.WithCaseHint(ctx, o.queue, o.explain(err))
+}
+
+// gather picks and screens messages until it has n, or has had some for so long. It may return messages with an error.
+func (r *Receiver) gather(ctx context.Context, n int, gather time.Duration) (got []*unackedMessage, err error) {
+	c := r.consumer
+	var gathered <-chan time.Time
+	for {
+		if err := r.check(ctx); err != nil {
+			return got, err
+		}
+		e, err := c.origin.freshEntry(ctx, true)
+		if err == nil {
+			err = c.origin.checkReceivable(e)
+		}
+		if err != nil {
+			return got, err
+		}
+		if picked := c.inventory.pick(n - len(got)); len(picked) > 0 {
+			if picked, err = c.screener.screen(ctx, e, picked); got == nil {
+				got = picked
+			} else {
+				got = append(got, picked...)
+			}
+			if err != nil || len(got) == n {
+				return got, err
+			}
+			continue
+		}
+		if len(got) > 0 && gathered == nil {
+			if gather <= 0 {
+				return got, nil
+			}
+			gathered = time.After(gather)
+		}
+		if err := c.prefetcher.ensurePrefetch(ctx, e, n-len(got)); err != nil {
+			return got, err
+		}
+		if !r.wait(ctx, gathered) {
+			return got, nil
+		}
+	}
+}
+
+// wait reports false if the time to gather is over. All else is a cause to look again.
+func (r *Receiver) wait(ctx context.Context, gathered <-chan time.Time) bool {
+	c := r.consumer
+	var keepAlive <-chan time.Time
+	if interval := c.origin.keepAliveEvery(); interval > 0 {
+		keepAlive = time.After(interval)
+	}
+	select {
+	case <-gathered:
+		return false
+	case <-c.inventory.wake:
+	case <-keepAlive:
+	case <-ctx.Done():
+	case <-r.closed:
+	case <-c.inventory.ended:
+	}
+	return true
+}
+
+// issuerOf returns the consumer that gave out a token, which is most often the receiver's own.
+func (r *Receiver) issuerOf(ctx context.Context, token Token) (*entityConsumer, error) {
+	own := r.consumer
+	if token == (Token{}) {
+		return nil, errNotLocked
+	}
+	if err := own.origin.Transport.Tasks.Check(ctx); err != nil {
+		return nil, err
+	}
+	if tableOf(token) == own.id() {
+		return own, nil
+	}
+	c := own.service.issuerOf(token)
+	if c == nil || r.options.Isolated && (c.origin.ref != own.origin.ref || c.origin.queue != own.origin.queue) {
+		return nil, buserr.ErrLockLost
+	}
+	return c, nil
+}
+
+func (r *Receiver) ack(ctx context.Context, token Token) (*entityConsumer, sentAck, error) {
+	c, err := r.issuerOf(ctx, token)
+	if err != nil {
+		return nil, sentAck{}, err
+	}
+	ack, err := c.inventory.complete(token)
+	return c, ack, err
+}
+
+// settle takes a message out of its lock, with changed properties, for move to
+// dispose of. If that fails, the message is locked as it was.
+func (r *Receiver) settle(ctx context.Context, token Token, properties map[string]any, move func(mover, *unackedMessage) error) error {
+	c, err := r.issuerOf(ctx, token)
+	if err != nil {
+		return err
+	}
+	m := c.inventory.unlock(token)
+	if m == nil {
+		return buserr.ErrLockLost
+	}
+	msg, attempts, edited := m.msg, m.attempts, m.edited
+	if len(properties) > 0 {
+		d := wire.Redraft(m.msg)
+		if err = d.SetProperties(properties); err != nil {
+			err = buserr.ArgumentError.Mark(err)
+		}
+		m.msg, m.edited = &d.Message, true
+	}
+	if err == nil {
+		if err = move(c.mover, m); err == nil {
+			return nil
+		}
+	}
+	m.msg, m.attempts, m.edited = msg, attempts, edited
+	if !c.inventory.relock(token, m) {
+		return buserr.ErrLockLost
+	}
+	return c.origin.explain(err)
+}
+
+func checkCount(n int) error {
+	if n < 1 || n > MaxReceive {
+		return buserr.ArgumentOutOfRange.Mark(fmt.Errorf("%d messages were asked for: ask for 1 to %d", n, MaxReceive))
+	}
+	return nil
+}

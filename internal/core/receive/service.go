@@ -1,0 +1,192 @@
+package receive
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/core/admission"
+	"github.com/relbus/relbus/internal/core/browse"
+	"github.com/relbus/relbus/internal/core/buserr"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/delay"
+	"github.com/relbus/relbus/internal/core/dlq"
+	"github.com/relbus/relbus/internal/core/policies"
+	"github.com/relbus/relbus/internal/core/send"
+	"github.com/relbus/relbus/internal/core/storage"
+	"github.com/relbus/relbus/internal/core/transport"
+	"github.com/relbus/relbus/mapping"
+	"github.com/relbus/relbus/naming"
+)
+
+// Deps are the parts that receiving stands on.
+type Deps struct {
+	Transport   *transport.Transport
+	Policies    *policies.Reader
+	Store       *storage.Store
+	Catalog     *catalog.Catalog
+	Usage       *catalog.Usage
+	Gate        *admission.Gate
+	Queues      *browse.Queues
+	Delays      *delay.Chains
+	DeadLetters *dlq.Writer
+	Relays      *send.Relays
+}
+
+// prepare brings the settings up to date, and counts as a use of the entity. Only with mayDelete does it clear idle entities away.
+func (d *Deps) prepare(ctx context.Context, ref mapping.Ref, mayDelete bool) error {
+	if err := d.Catalog.Refresh(ctx, catalog.ReceiverMaxAge); err != nil {
+		return err
+	}
+	if mayDelete {
+		d.Usage.SweepIfDue()
+	}
+	d.Relays.RunInto(ref.Exchange())
+	err := errors.Join(d.Catalog.CheckReadable(), d.Usage.Touch(ctx, d.Catalog.Stored(ref), mayDelete))
+	if err == nil && ref.Kind == mapping.KindSubscription {
+		err = d.Usage.Touch(ctx, d.Catalog.Stored(mapping.TopicRef(ref.Topic)), mayDelete)
+	}
+	return err
+}
+
+// Options says what a Receiver is for.
+type Options struct {
+	// DeadLetters has it receive from the entity's dead-letter queue.
+	DeadLetters bool
+	// Deletes has it ack messages as it hands them out.
+	Deletes bool
+	// Isolated is for a receiver that serves somebody else than the client's other receivers do. It gets
+	// channels of its own, so that no failure of theirs costs its locks, and takes only tokens of its own entity.
+	Isolated bool
+}
+
+// Service is what a client's receivers share.
+type Service struct {
+	deps Deps
+
+	mu     sync.Mutex
+	byID   map[uint32]*entityConsumer
+	lastID uint32
+	// shared has the consumers that further receivers may join.
+	shared map[sharedKey]*entityConsumer
+}
+
+type sharedKey struct {
+	ref   mapping.Ref
+	queue string
+}
+
+// NewService returns a Service.
+func NewService(deps Deps) *Service {
+	return &Service{deps: deps, byID: map[uint32]*entityConsumer{}, shared: map[sharedKey]*entityConsumer{}}
+}
+
+// NewReceiver checks the names and does no I/O.
+func (s *Service) NewReceiver(ref mapping.Ref, options Options) (*Receiver, error) {
+	if err := ref.Check(); err != nil {
+		return nil, err
+	}
+	key := sharedKey{ref, ref.Queue()}
+	if options.DeadLetters {
+		key.queue = naming.DeadLetterQueue(key.queue)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.deps.Transport.Tasks.IsClosing() {
+		return nil, buserr.ErrClosed
+	}
+	c := s.shared[key]
+	if c == nil || options.Isolated {
+		c = s.addLocked(ref, key.queue, nil, make(chan struct{}, 1))
+	}
+	if !options.Isolated {
+		s.shared[key] = c
+	}
+	c.receivers++
+	return newReceiver(c, options), nil
+}
+
+// NewSessionReceiver takes over the cursor on a session's queue, with the deliveries that it holds, in their order.
+func (s *Service) NewSessionReceiver(ref mapping.Ref, session Session, cursor *browse.Cursor, held []broker.Delivery, options Options) SessionReceiver {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := s.addLocked(ref, ref.Queue(), session, cursor.Wake)
+	c.receivers++
+	c.inventory.attach(newQueueChannel(sessionChannel, session.Queue(), cursor.Reader), held)
+	return SessionReceiver{newReceiver(c, options)}
+}
+
+// Prepare does what must come before a receive from an entity: it brings the settings up to date, and
+// counts as a use of the entity. Only with mayDelete does it clear idle entities away.
+func (s *Service) Prepare(ctx context.Context, ref mapping.Ref, mayDelete bool) error {
+	return s.deps.prepare(ctx, ref, mayDelete)
+}
+
+// WillNotHeal reports whether waiting is no cure for an error from receiving
+// or, with bySession, from accepting a session.
+func (s *Service) WillNotHeal(ref mapping.Ref, bySession bool, err error) bool {
+	if !s.deps.Transport.Conns.HasConnected() {
+		return true
+	}
+	if coded, ok := errors.AsType[*buserr.Error](err); ok {
+		return coded.Code == buserr.CodeNotFound || coded.Code == buserr.CodeUnauthorizedAccess || coded.Code == buserr.CodeClosed
+	}
+	if buserr.IsBareContextError(err) {
+		return false
+	}
+	if s.deps.Catalog.CheckReadable() != nil {
+		return true
+	}
+	e := s.deps.Catalog.Stored(ref)
+	if e == nil {
+		return bySession
+	}
+	return errors.Is(err, buserr.ErrOrderAtRisk) || e.Unreadable != nil || e.Settings.RequiresSession != bySession || e.Settings.ForwardTo != ""
+}
+
+// Close gives back every message that the client holds. Locked ones count a failed delivery, except in a session.
+func (s *Service) Close(ctx context.Context) {
+	var ending sync.WaitGroup
+	s.mu.Lock()
+	for _, c := range s.byID {
+		ending.Go(func() { c.end(ctx, buserr.ErrClosed, c.origin.session == nil) })
+	}
+	s.mu.Unlock()
+	ending.Wait()
+}
+
+func (s *Service) addLocked(ref mapping.Ref, queue string, session Session, wake chan struct{}) *entityConsumer {
+	s.lastID++
+	o := &origin{Deps: &s.deps, ref: ref, queue: queue, isDeadLetters: queue != ref.Queue(), session: session, defaults: catalog.DefaultEntry(ref)}
+	s.byID[s.lastID] = newEntityConsumer(s, s.lastID, o, wake)
+	return s.byID[s.lastID]
+}
+
+// issuerOf returns the consumer that a token names, or nil.
+func (s *Service) issuerOf(token Token) *entityConsumer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.byID[tableOf(token)]
+}
+
+// leave reports whether the receiver that has closed was the consumer's last.
+func (s *Service) leave(c *entityConsumer) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c.receivers--
+	return c.receivers == 0
+}
+
+// forgetIfUnused forgets a consumer that has no receiver, and holds nothing or has ended.
+func (s *Service) forgetIfUnused(c *entityConsumer) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c.receivers > 0 || len(c.inventory.allChannels()) > 0 && c.inventory.check() == nil {
+		return
+	}
+	delete(s.byID, c.id())
+	if key := (sharedKey{c.origin.ref, c.origin.queue}); s.shared[key] == c {
+		delete(s.shared, key)
+	}
+}
