@@ -1,0 +1,217 @@
+package count
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/core/browse"
+	"github.com/relbus/relbus/internal/core/buserr"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/names"
+	"github.com/relbus/relbus/internal/core/storage"
+	"github.com/relbus/relbus/internal/core/syncx"
+	"github.com/relbus/relbus/internal/core/transport"
+	"github.com/relbus/relbus/mapping"
+	"github.com/relbus/relbus/routing"
+)
+
+const (
+	countingSubject = "counting messages"
+	// quorumTickWait outlasts the 5 s after which a quorum queue next reports its totals.
+	quorumTickWait = 7 * time.Second
+)
+
+// Counter counts and purges the messages of entities.
+type Counter struct {
+	tr      *transport.Transport
+	catalog *catalog.Catalog
+	queues  *browse.Queues
+	meter   meter
+	// sifted has the depth at which each DLQ was last seen to hold no stray.
+	sifted syncx.Cache[int]
+}
+
+// NewCounter returns a Counter.
+func NewCounter(tr *transport.Transport, catalog *catalog.Catalog, queues *browse.Queues) *Counter {
+	return &Counter{tr, catalog, queues, meter{tr, queues}, syncx.NewCache[int]()}
+}
+
+// Counts returns the statistics of each entity. With exact, it asks each queue
+// for its depth, at a round trip each. Without, it needs the management API,
+// and asks a queue only for what that lacks, and only if asking changes nothing.
+func (c *Counter) Counts(ctx context.Context, entities []catalog.Entity, exact bool) ([]Counts, error) {
+	if err := c.tr.Tasks.Check(ctx); err != nil {
+		return nil, err
+	}
+	queues, err := c.meter.listQueuesOf(ctx, entities)
+	listed := err == nil
+	if exact && errors.Is(err, broker.ErrNoManagement) {
+		queues, err = c.meter.namedQueuesOf(ctx, entities)
+	}
+	if err != nil {
+		return nil, c.tr.Explain(countingSubject, err)
+	}
+
+	tallies := newTallies(entities)
+	relevant := slices.DeleteFunc(tallies.relevant(queues), func(q *broker.QueueInfo) bool { return tallies.of(q.Name).figure == 0 })
+	if listed {
+		// The totals also show a queue that has stopped, whose answer to a passive declare is false.
+		willDo := func(q *broker.QueueInfo) bool {
+			return !exact && q.Unknown&(broker.FigureUnacked|broker.FigureConsumers) == 0
+		}
+		err = c.meter.readTotals(ctx, slices.DeleteFunc(slices.Clone(relevant), willDo))
+	}
+	if err == nil {
+		err = syncx.Parallel(ctx, relevant, func(ctx context.Context, queue *broker.QueueInfo) error {
+			// A quorum queue's totals are 0 until its first tick, so it is asked for its depth too.
+			lacks := queue.Unknown&broker.FigureConsumers != 0 && (tallies.of(queue.Name).live || storage.IsQuorum(queue.Queue))
+			if !exact && (!lacks || c.meter.mayExpire(ctx, queue)) {
+				return nil
+			}
+			_, err := c.meter.restat(ctx, queue, listed)
+			return err
+		})
+	}
+	if err != nil {
+		return nil, c.tr.Explain(countingSubject, err)
+	}
+	for _, queue := range relevant {
+		tallies.of(queue.Name).add(queue)
+	}
+	if !listed {
+		tallies.lackSessions(entities)
+	}
+	counts := make([]Counts, len(entities))
+	for i := range counts {
+		if counts[i] = tallies.holdings[i].Counts; exact {
+			counts[i].Dead -= c.dropStrays(ctx, entities[i].Ref, counts[i].Dead)
+		}
+	}
+	return counts, nil
+}
+
+// Holdings says what each entity holds, for a plan. It takes no message.
+func (c *Counter) Holdings(ctx context.Context, entities []catalog.Entity) ([]Holdings, error) {
+	if err := c.tr.Tasks.Check(ctx); err != nil {
+		return nil, err
+	}
+	holdings, _, err := c.Weigh(ctx, entities, false)
+	return holdings, c.tr.Explain(countingSubject, err)
+}
+
+// Weigh looks at every queue of the entities. With prove, each quorum queue that
+// seems empty must show that it is. It also reports whether an expired message could be stranded.
+func (c *Counter) Weigh(ctx context.Context, entities []catalog.Entity, prove bool) (holdings []Holdings, canStrand bool, err error) {
+	queues, listed, err := c.meter.queuesOf(ctx, entities)
+	if err != nil {
+		return nil, false, err
+	}
+	tallies := newTallies(entities)
+	relevant := tallies.relevant(queues)
+	if listed {
+		if err := c.meter.readTotals(ctx, relevant); err != nil {
+			return nil, false, err
+		}
+	}
+	for _, stage := range tallies.inOrderOfFlow(relevant) {
+		if err := syncx.Parallel(ctx, stage, func(ctx context.Context, queue *broker.QueueInfo) error {
+			return c.meter.examine(ctx, queue, listed, prove)
+		}); err != nil {
+			return nil, false, err
+		}
+	}
+	for _, queue := range relevant {
+		tallies.of(queue.Name).hold(queue)
+	}
+	if !listed {
+		tallies.lackSessions(entities)
+		for i, e := range entities {
+			if e.Settings.RequiresSession {
+				tallies.holdings[i].Doubt = "only the management API lists its sessions"
+			}
+		}
+	}
+	return tallies.holdings, listed && mayStrand(relevant, func(queue string) []routing.Binding {
+		bindings, _ := c.tr.Inspector.Bindings(ctx, queue) // With none, it may.
+		return bindings
+	}), nil
+}
+
+// PurgeReady removes the messages that [Counts.Ready] counts, and says how many, also if it fails.
+func (c *Counter) PurgeReady(ctx context.Context, e catalog.Entity) (removed int, err error) {
+	entities := []catalog.Entity{e}
+	queues, listed, err := c.meter.queuesOf(ctx, entities)
+	if err == nil && !listed && e.Settings.RequiresSession {
+		err = fmt.Errorf("listing its sessions: %w", broker.ErrNoManagement)
+	}
+	if err != nil {
+		return 0, c.tr.Explain(e.Ref, err)
+	}
+	tallies := newTallies(entities)
+	for _, queue := range queues {
+		if tallies.of(queue.Name).figure != Ready {
+			continue
+		}
+		n, err := c.Purge(ctx, queue.Name)
+		if removed += n; err != nil && (queue.Down || !buserr.IsMissing(err)) {
+			return removed, err
+		}
+	}
+	return removed, nil
+}
+
+// Purge removes the ready messages of a RabbitMQ queue, and says how many they were.
+func (c *Counter) Purge(ctx context.Context, queue string) (removed int, err error) {
+	if err := c.tr.Tasks.Check(ctx); err != nil {
+		return 0, err
+	}
+	err = c.tr.Conns.Control.Do(ctx, func(conn broker.Conn) error {
+		removed, err = conn.Purge(ctx, queue)
+		return err
+	})
+	return removed, c.tr.Explain(names.Subject(queue), err)
+}
+
+// AwaitTotals waits until every quorum queue has reported its totals again, if the broker's lag.
+func (c *Counter) AwaitTotals(ctx context.Context) error {
+	if _, lags := c.tr.Inspector.(totaler); !lags {
+		return nil
+	}
+	return c.tr.Tasks.Sleep(ctx, quorumTickWait)
+}
+
+// dropStrays goes through a subscription's DLQ, if messages that its rules exclude
+// can have expired into that, and says how many it has removed. It does not wait for another who is looking.
+func (c *Counter) dropStrays(ctx context.Context, ref mapping.Ref, depth int) (dropped int) {
+	queue := names.DeadQueue(ref)
+	if last, _ := c.sifted.Get(queue); depth == 0 || depth == last {
+		return 0
+	}
+	if e := c.catalog.Stored(ref); e == nil || !e.Evaluates {
+		return 0
+	}
+	lock, _ := c.tr.Locks.TryAcquire(ctx, names.QueueLock(queue), true)
+	if lock == nil {
+		return 0
+	}
+	browser, err := c.queues.BrowseUnder(ctx, queue, lock)
+	if err != nil {
+		return 0
+	}
+	defer browser.Close(ctx)
+	for seen := 0; seen < browse.MaxPeekDepth; {
+		batch, err := browser.Next(ctx, browse.BatchSize)
+		if err != nil {
+			return browser.Strays()
+		}
+		if seen += len(batch); len(batch) == 0 {
+			break
+		}
+	}
+	c.sifted.Add(queue, depth-browser.Strays())
+	return browser.Strays()
+}

@@ -1,0 +1,205 @@
+package count
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/names"
+	"github.com/relbus/relbus/internal/core/storage"
+	"github.com/relbus/relbus/mapping"
+	"github.com/relbus/relbus/naming"
+	"github.com/relbus/relbus/routing"
+)
+
+// tallies says which count each queue adds to.
+type tallies struct {
+	holdings                         []Holdings
+	byQueue, byDeadQueue, byExchange map[string]*Holdings
+}
+
+type tally struct {
+	// to is nil for a queue that keeps nothing of the entities.
+	to *Holdings
+	// figure is what the queue's waiting messages count as. It is 0 for a session's state.
+	figure Figures
+	// live says that the queue's consumers are the entity's receivers.
+	live bool
+}
+
+func newTallies(entities []catalog.Entity) *tallies {
+	t := &tallies{
+		holdings: make([]Holdings, len(entities)),
+		byQueue:  map[string]*Holdings{}, byDeadQueue: map[string]*Holdings{}, byExchange: map[string]*Holdings{},
+	}
+	for i, e := range entities {
+		if e.Kind != mapping.KindTopic {
+			t.byQueue[e.Queue()], t.byDeadQueue[names.DeadQueue(e.Ref)] = &t.holdings[i], &t.holdings[i]
+		}
+		if e.Kind != mapping.KindSubscription {
+			t.byExchange[e.Name] = &t.holdings[i]
+		}
+	}
+	return t
+}
+
+// relevant picks the queues that keep something of the entities.
+func (t *tallies) relevant(queues []broker.QueueInfo) (picked []*broker.QueueInfo) {
+	for i := range queues {
+		if t.of(queues[i].Name).to != nil {
+			picked = append(picked, &queues[i])
+		}
+	}
+	return picked
+}
+
+// lackSessions records that the queues of sessions could not be listed.
+func (t *tallies) lackSessions(entities []catalog.Entity) {
+	for i, e := range entities {
+		if e.Settings.RequiresSession {
+			t.holdings[i].Unknown |= Ready | Locked | Consumers | Bytes
+		}
+	}
+}
+
+func (t *tallies) of(queue string) tally {
+	var found tally
+	switch h, _ := naming.ParseHelper(queue); {
+	case t.byQueue[queue] != nil:
+		found = tally{t.byQueue[queue], Ready, true}
+	case t.byDeadQueue[queue] != nil:
+		found = tally{t.byDeadQueue[queue], Dead, false}
+	case h.Role == naming.RolePartition, h.Role == naming.RoleSession, h.Role == naming.RoleRetry && h.Detail != names.Sink:
+		found = tally{served(h, t.byQueue), Ready, h.Role != naming.RoleRetry}
+	case h.Role == naming.RoleDeferred:
+		if found = (tally{served(h, t.byQueue), Deferred, false}); found.to == nil {
+			found = tally{served(h, t.byDeadQueue), Dead, false}
+		}
+	case h.Role == naming.RoleSchedule && h.Detail != names.Sink:
+		found = tally{served(h, t.byExchange), Scheduled, false}
+	case h.Role == naming.RoleUnrouted:
+		found = tally{served(h, t.byExchange), Dead, false}
+	case h.Role == naming.RoleState:
+		found = tally{to: served(h, t.byQueue)}
+	}
+	if found.to == nil {
+		return tally{}
+	}
+	return found
+}
+
+// inOrderOfFlow groups queues so that messages pass from earlier groups to later
+// ones. Looked at in that order, one that moves meanwhile is met again, and not missed.
+func (t *tallies) inOrderOfFlow(queues []*broker.QueueInfo) (stages [][]*broker.QueueInfo) {
+	byRank := map[int][]*broker.QueueInfo{}
+	for _, queue := range queues {
+		rank := 1
+		switch h, isHelper := naming.ParseHelper(queue.Name); {
+		case h.Role == naming.RoleSchedule, h.Role == naming.RoleRetry:
+			level, _ := strconv.Atoi(h.Detail)
+			rank = -level
+		case t.of(queue.Name).figure == Dead:
+			rank = 2
+		case !isHelper:
+			rank = 0
+		}
+		byRank[rank] = append(byRank[rank], queue)
+	}
+	for _, rank := range slices.Sorted(maps.Keys(byRank)) {
+		stages = append(stages, byRank[rank])
+	}
+	return stages
+}
+
+func served(h naming.Helper, owners map[string]*Holdings) *Holdings {
+	if c := owners[h.Owner]; c != nil || len(h.String()) < 250 {
+		return c
+	}
+	for owner, c := range owners { // The owner's name was cut to fit.
+		if h.Serves(owner) {
+			return c
+		}
+	}
+	return nil
+}
+
+func (t tally) add(queue *broker.QueueInfo) {
+	c := &t.to.Counts
+	switch t.figure {
+	case Ready:
+		c.Ready += queue.Ready
+	case Deferred:
+		c.Deferred += queue.Ready
+	case Scheduled:
+		c.Scheduled += queue.Ready
+	default:
+		c.Dead += queue.Ready
+	}
+	c.Bytes += queue.Bytes
+	lacks := func(given broker.QueueFigures, figure Figures) {
+		if queue.Unknown&given != 0 {
+			c.Unknown |= figure
+		}
+	}
+	lacks(broker.FigureReady, t.figure)
+	if queue.Ready+queue.Unacked+queue.Outgoing > 0 || queue.Unknown&(broker.FigureReady|broker.FigureUnacked) != 0 {
+		lacks(broker.FigureBytes, Bytes)
+	}
+	if t.live {
+		c.Locked += queue.Unacked
+		c.Consumers += queue.Consumers
+		lacks(broker.FigureUnacked, Locked)
+		lacks(broker.FigureConsumers, Consumers)
+	}
+}
+
+// hold is add for Holdings.
+func (t tally) hold(queue *broker.QueueInfo) {
+	h := t.to
+	if t.figure == 0 { // The queue exists only while its session has a state.
+		h.States++
+		return
+	}
+	t.live = true
+	t.add(queue)
+	h.Outgoing += queue.Outgoing
+	h.MayHideLocks = h.MayHideLocks || storage.IsQuorum(queue.Queue) && queue.Consumers > 0
+	switch {
+	case queue.Unknown&(broker.FigureReady|broker.FigureConsumers) != 0:
+		h.Doubt = fmt.Sprintf("queue %q does not answer, or the user may not read it", queue.Name)
+	case queue.Unknown&broker.FigureUnacked != 0:
+		h.Doubt = cmp.Or(h.Doubt, fmt.Sprintf("only the management API shows the locked messages of queue %q", queue.Name))
+	}
+}
+
+// mayStrand reports whether a quorum queue's expired messages may lead nowhere,
+// in which case it keeps them where AMQP does not count them.
+func mayStrand(queues []*broker.QueueInfo, bindingsTo func(queue string) []routing.Binding) bool {
+	exists, deadExchanges := map[string]bool{}, map[string]bool{}
+	for _, queue := range queues {
+		exists[queue.Name] = true
+	}
+	for _, queue := range queues {
+		if !storage.IsQuorum(queue.Queue) || queue.Arguments["x-dead-letter-strategy"] != "at-least-once" {
+			continue
+		}
+		h, _ := naming.ParseHelper(queue.Name)
+		if h.Role != naming.RoleSchedule && h.Role != naming.RoleRetry {
+			exchange, _ := queue.Arguments["x-dead-letter-exchange"].(string)
+			deadExchanges[exchange] = true
+		} else if h.Role == naming.RoleRetry && !exists[h.Owner] {
+			return true
+		}
+	}
+	for exchange := range deadExchanges {
+		owner, ok := naming.ParseDeadLetterExchange(exchange)
+		if !ok || !slices.ContainsFunc(bindingsTo(naming.DeadLetterQueue(owner)), func(b routing.Binding) bool { return b.Source == exchange }) {
+			return true
+		}
+	}
+	return false
+}

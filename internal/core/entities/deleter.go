@@ -1,0 +1,160 @@
+package entities
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/core/buserr"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/delay"
+	"github.com/relbus/relbus/internal/core/names"
+	"github.com/relbus/relbus/internal/core/session"
+	"github.com/relbus/relbus/internal/core/syncx"
+	"github.com/relbus/relbus/mapping"
+	"github.com/relbus/relbus/naming"
+)
+
+// deleter removes entities. Its caller holds the topology lock.
+type deleter struct{ *parts }
+
+func (del deleter) delete(ctx context.Context, ref mapping.Ref) error {
+	e, err := del.Finder.Find(ctx, ref)
+	if buserr.IsMissing(err) && ref.Kind != mapping.KindTopic {
+		if remains, lookErr := del.hasRemains(ctx, ref); lookErr != nil {
+			return lookErr
+		} else if remains {
+			e, err = catalog.Entity{Definition: mapping.Definition{Ref: ref}}, nil
+			if stored := del.Catalog.Stored(ref); stored != nil {
+				e = stored.Entity
+			}
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if forwarder := del.Catalog.ForwarderTo(ref); forwarder != nil {
+		return buserr.Invalid(fmt.Errorf("%v forwards to it: change or delete that first", forwarder.Ref))
+	}
+	if ref.Kind == mapping.KindTopic {
+		return del.deleteTopic(ctx, e.Definition)
+	}
+	if err := del.deleteObjects(ctx, e.Definition); err != nil {
+		return err
+	}
+	if ref.Kind == mapping.KindSubscription {
+		return del.pruneShared(ctx, ref.Topic)
+	}
+	return nil
+}
+
+// hasRemains reports whether an entity's dead-letter exchange, which goes last, has outlived its queue.
+func (del deleter) hasRemains(ctx context.Context, ref mapping.Ref) (bool, error) {
+	if exists, err := del.tr.Objects.QueueExists(ctx, ref.Queue()); exists || err != nil {
+		return false, err
+	}
+	if exists, err := del.tr.Objects.ExchangeExists(ctx, ref.Queue()); exists || err != nil {
+		return false, err
+	}
+	return del.tr.Objects.ExchangeExists(ctx, naming.DeadLetterExchange(ref.Queue()))
+}
+
+func (del deleter) deleteTopic(ctx context.Context, topic mapping.Definition) error {
+	subscriptions, listErr := del.Finder.SubscriptionsOf(ctx, topic.Name)
+	if listErr != nil && !errors.Is(listErr, broker.ErrNoManagement) {
+		return listErr
+	}
+	if err := syncx.Parallel(ctx, subscriptions, func(ctx context.Context, e catalog.Entity) error { return del.deleteObjects(ctx, e.Definition) }); err != nil {
+		return err
+	}
+	if err := del.pruneShared(ctx, topic.Name); err != nil {
+		return err
+	}
+	if listErr != nil {
+		if gone, err := del.tr.Objects.DeleteIfUnused(ctx, topic.Name); err != nil {
+			return err
+		} else if !gone {
+			return fmt.Errorf("it has subscriptions that cannot be listed: delete them by name first: %w", listErr)
+		}
+	}
+	return del.deleteObjects(ctx, topic)
+}
+
+// pruneShared deletes the exchanges behind a topic that no subscription uses any more.
+func (del deleter) pruneShared(ctx context.Context, topic string) error {
+	for _, name := range sharedExchanges(topic) {
+		if del.Catalog.Stored(mapping.TopicRef(name)) != nil {
+			continue // A topic that happens to be called T-FE.
+		}
+		if _, err := del.tr.Objects.DeleteIfUnused(ctx, name); err != nil && (!buserr.IsDenied(err) || name == naming.FilterExchange(topic)) {
+			return err
+		}
+	}
+	return nil
+}
+
+// deleteObjects removes one entity's own objects. The one that identifies it
+// goes last, so that an interrupted deletion can be repeated.
+func (del deleter) deleteObjects(ctx context.Context, d mapping.Definition) error {
+	if err := del.deleteHelpers(ctx, d); err != nil {
+		return err
+	}
+	own, _ := d.Layout()
+	for _, queue := range own.Queues {
+		if err := del.tr.Objects.DeleteQueue(ctx, queue.Name); err != nil {
+			return err
+		}
+	}
+	if del.Catalog.Stored(d.Ref) != nil {
+		if err := del.Catalog.Delete(ctx, d.Ref); err != nil {
+			return err
+		}
+	}
+	for _, exchange := range slices.Backward(own.Exchanges) {
+		if err := del.tr.Objects.DeleteExchange(ctx, exchange.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// deleteHelpers removes what was declared for an entity at first use.
+func (del deleter) deleteHelpers(ctx context.Context, d mapping.Definition) error {
+	var (
+		queues []string
+		chains []*delay.Chain
+	)
+	if d.Kind != mapping.KindSubscription {
+		queues = append(queues, names.Helper(naming.RoleSeen, "", d.Name), names.Helper(naming.RoleUnrouted, "", d.Name))
+		chains = append(chains, del.Delays.Schedules(d.Name))
+	}
+	if queue := d.Queue(); queue != "" {
+		queues = append(queues, names.DeferredQueue(queue), names.DeferredQueue(naming.DeadLetterQueue(queue)))
+		chains = append(chains, del.Delays.Retries(queue))
+	}
+	if d.Settings.AutoDeleteOnIdle > 0 {
+		queues = append(queues, catalog.IdleLease(d).Name)
+	}
+	if d.Settings.RequiresSession {
+		sessions, err := session.ListQueues(ctx, del.tr.Inspector, d.Queue())
+		if err != nil {
+			return fmt.Errorf("listing its sessions: %w", err)
+		}
+		for _, info := range sessions {
+			queues = append(queues, info.Name)
+		}
+		queues = append(queues, names.TicketQueue(d.Queue()))
+	}
+	// A user who may not delete helpers could not have declared them.
+	for _, chain := range chains {
+		if err := chain.Delete(ctx); err != nil && !buserr.IsDenied(err) {
+			return err
+		}
+	}
+	if err := syncx.Parallel(ctx, queues, del.tr.Objects.DeleteQueue); !buserr.IsDenied(err) {
+		return err
+	}
+	return nil
+}
