@@ -11,6 +11,8 @@ import (
 
 	"github.com/relbus/relbus/filter"
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/names"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/servicebus"
 )
@@ -38,7 +40,7 @@ func withN(n int) *servicebus.Message { return with(fmt.Sprint(n), map[string]an
 // depth is how many messages the broker itself has routed to a queue.
 func (f *fixture) depth(ref mapping.Ref) int {
 	f.t.Helper()
-	counts, err := core.BusOf(f.Client).Counts(f.ctx, []core.Entity{{Definition: mapping.Definition{Ref: ref}}}, true)
+	counts, err := core.BusOf(f.Client).Counter.Counts(f.ctx, []catalog.Entity{{Definition: mapping.Definition{Ref: ref}}}, true)
 	f.ok(err)
 	return counts[0].Ready
 }
@@ -138,7 +140,8 @@ func TestRuleChangesHoldElsewhereAndSpareTheBacklog(t *testing.T) {
 
 		f.send("t", withN(1))
 		f.ensure(filtered("s", filter.SQL{Expression: "n = 2"}))
-		f.send("t", withN(1), withN(2), withN(3))
+		// The 3 goes first, so that it has been judged when the 2 arrives. One that still waited would be selected by the next rule.
+		f.send("t", withN(1), withN(3), withN(2))
 		other.holds(r, "1", "2")
 
 		f.send("t", withN(2))
@@ -186,7 +189,7 @@ func TestCaptureHoldsOnlyWhatNobodyTook(t *testing.T) {
 		f.holds(f.receiver("t/earlier"), "1", "1")
 		f.holds(f.receiver("t/sql"), "3")
 		f.holds(f.receiver("t/later"), "4")
-		browser, err := core.BusOf(f.Client).Browse(f.ctx, core.DeadQueue(mapping.TopicRef("t")), true)
+		browser, err := core.BusOf(f.Client).Queues.Browse(f.ctx, names.DeadQueue(mapping.TopicRef("t")), true)
 		f.ok(err)
 		defer browser.Close(f.ctx)
 		captured, err := browser.Next(f.ctx, 10)
