@@ -14,6 +14,8 @@ import (
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/broker/endpoint"
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/transport"
 	"github.com/relbus/relbus/servicebus"
 )
 
@@ -129,9 +131,9 @@ func stayIdle(ctx context.Context, client *servicebus.Client, e errand) (usage, 
 		return usage{}, err
 	}
 	var connections atomic.Int64
-	core.Intercept(at, func(conn broker.Conn) broker.Conn { connections.Add(1); return conn })
+	transport.Intercept(at, func(conn broker.Conn) broker.Conn { connections.Add(1); return conn })
 
-	var queues []core.Entity
+	var queues []catalog.Entity
 	for i := range e.Receivers {
 		receiver, err := client.NewReceiverForQueue(idleQueue(i), nil)
 		if err != nil {
@@ -141,10 +143,10 @@ func stayIdle(ctx context.Context, client *servicebus.Client, e errand) (usage, 
 			_, err := receiver.ReceiveMessages(ctx, 1, nil)
 			stop(fmt.Errorf("a receiver stopped waiting: %w", err))
 		}()
-		queues = append(queues, core.Entity{Definition: servicebus.Queue{Name: idleQueue(i)}.Definition()})
+		queues = append(queues, catalog.Entity{Definition: servicebus.Queue{Name: idleQueue(i)}.Definition()})
 	}
 	for waiting := 0; waiting < e.Receivers; time.Sleep(time.Second) {
-		counts, err := core.BusOf(client).Counts(ctx, queues, true)
+		counts, err := core.BusOf(client).Counter.Counts(ctx, queues, true)
 		if err != nil {
 			return usage{}, fmt.Errorf("%w (%w)", err, context.Cause(ctx))
 		}

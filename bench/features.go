@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/count"
 	"github.com/relbus/relbus/servicebus"
 )
 
@@ -39,7 +41,7 @@ func measureSchedule(ctx context.Context, a *arena, r *report) error {
 	} {
 		rates, plainRates, err := a.alternate(
 			func() (float64, error) {
-				return a.storeTurn(ctx, singly(size.callers, schedule), size.messages, func(c core.Counts) int { return c.Scheduled })
+				return a.storeTurn(ctx, singly(size.callers, schedule), size.messages, func(c count.Counts) int { return c.Scheduled })
 			},
 			func() (float64, error) { return a.sendTurn(ctx, singly(size.callers, send), size.messages) })
 		if err != nil {
@@ -70,7 +72,7 @@ func measureDefer(ctx context.Context, a *arena, r *report) error {
 		round(func(receiver *servicebus.Receiver) (float64, error) {
 			return a.storeTurn(ctx, func(ctx context.Context, n int) error {
 				return settle(ctx, receiver, n, func(m *servicebus.ReceivedMessage) error { return receiver.DeferMessage(ctx, m, nil) })
-			}, n, func(c core.Counts) int { return c.Deferred })
+			}, n, func(c count.Counts) int { return c.Deferred })
 		}),
 		round(func(receiver *servicebus.Receiver) (float64, error) {
 			return timed(ctx, func(ctx context.Context, n int) error { return complete(ctx, receiver, n) }, n)
@@ -97,9 +99,9 @@ func (a *arena) alternate(feature, plain func() (float64, error)) (featureRates,
 }
 
 // storeTurn times a job, and fails unless one of the queue's counts has then risen by n.
-func (a *arena) storeTurn(ctx context.Context, do job, n int, stored func(core.Counts) int) (float64, error) {
-	entities := []core.Entity{{Definition: servicebus.Queue{Name: queue}.Definition()}}
-	before, err := core.BusOf(a.client).Counts(ctx, entities, true)
+func (a *arena) storeTurn(ctx context.Context, do job, n int, stored func(count.Counts) int) (float64, error) {
+	entities := []catalog.Entity{{Definition: servicebus.Queue{Name: queue}.Definition()}}
+	before, err := core.BusOf(a.client).Counter.Counts(ctx, entities, true)
 	if err != nil {
 		return 0, err
 	}
@@ -107,7 +109,7 @@ func (a *arena) storeTurn(ctx context.Context, do job, n int, stored func(core.C
 	if err != nil {
 		return 0, err
 	}
-	after, err := core.BusOf(a.client).Counts(ctx, entities, true)
+	after, err := core.BusOf(a.client).Counter.Counts(ctx, entities, true)
 	if err != nil {
 		return 0, err
 	}

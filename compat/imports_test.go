@@ -54,6 +54,7 @@ var layers = []string{
 	"internal/core/count",
 	"internal/core/entities",
 	"internal/core",
+
 	"servicebus",
 	"servicebus/admin",
 	"servicebus/otelbus",

@@ -4,7 +4,8 @@ import (
 	"context"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/browse"
+	"github.com/relbus/relbus/internal/core/names"
 	"github.com/relbus/relbus/internal/wire"
 )
 
@@ -16,7 +17,7 @@ const (
 
 // pass is one walk through the queue.
 type pass struct {
-	*core.Browser
+	*browse.Browser
 	// done counts the letters before the current batch.
 	done int
 }
@@ -34,7 +35,7 @@ func (q *Queue) walk(ctx context.Context, s Selection, visit func(*pass, []pick)
 	}
 	p := &pass{}
 	err := q.step(ctx, func(ctx context.Context) (err error) {
-		p.Browser, err = q.bus.Browse(ctx, core.DeadQueue(q.ref), true)
+		p.Browser, err = q.bus.Queues.Browse(ctx, names.DeadQueue(q.ref), true)
 		return err
 	})
 	if err != nil {

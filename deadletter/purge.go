@@ -3,7 +3,7 @@ package deadletter
 import (
 	"context"
 
-	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/names"
 )
 
 // Purge deletes the selected letters for good. It says how many, also if it fails.
@@ -31,12 +31,12 @@ func (q *Queue) Purge(ctx context.Context, selection *Selection) (purged int, er
 func (q *Queue) purgeAll(ctx context.Context) (purged int, err error) {
 	err = q.step(ctx, func(ctx context.Context) error {
 		// Take a turn, or the letters that another call has passed would survive.
-		turn, err := q.bus.Browse(ctx, core.DeadQueue(q.ref), true)
+		turn, err := q.bus.Queues.Browse(ctx, names.DeadQueue(q.ref), true)
 		if err != nil {
 			return err
 		}
 		defer turn.Close(ctx)
-		purged, err = q.bus.Purge(ctx, core.DeadQueue(q.ref))
+		purged, err = q.bus.Counter.Purge(ctx, names.DeadQueue(q.ref))
 		return err
 	})
 	return purged, err

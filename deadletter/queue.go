@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/servicebus"
 )
@@ -40,7 +41,7 @@ func New(client *servicebus.Client, entity mapping.Entity, options *Options) (*Q
 	if err := q.ref.Check(); err != nil {
 		return nil, err
 	}
-	if path := q.bus.Endpoint().EntityPath; path != "" && path != q.ref.Exchange() {
+	if path := q.bus.Transport.Endpoint.EntityPath; path != "" && path != q.ref.Exchange() {
 		return nil, fmt.Errorf("the connection string is for %q, not %q: remove its EntityPath", path, q.ref.Exchange())
 	}
 	if q.options.StepTimeout < 0 {
@@ -60,8 +61,8 @@ func (q *Queue) step(ctx context.Context, do func(context.Context) error) error 
 		defer cancel()
 	}
 	err := do(ctx)
-	if q.ref.Kind == mapping.KindTopic && core.HasCode(err, core.CodeNotFound) {
-		return core.Errorf(core.CodeNotFound, "%v has no captured messages: it does not exist, or lacks the setting CaptureUnrouted; "+
+	if q.ref.Kind == mapping.KindTopic && buserr.HasCode(err, buserr.CodeNotFound) {
+		return buserr.Errorf(buserr.CodeNotFound, "%v has no captured messages: it does not exist, or lacks the setting CaptureUnrouted; "+
 			"dead letters belong to its subscriptions", q.ref)
 	}
 	return err

@@ -55,7 +55,7 @@ func (q *Queue) move(ctx context.Context, p *pass, picks []pick, result *Redrive
 	for i, letter := range picks {
 		messages[i] = wire.WithEarlierDeaths(letter.Message, wire.Deaths(letter.Message))
 	}
-	safe, err := q.bus.Redrive(ctx, q.ref, messages)
+	safe, err := q.bus.Senders.Redrive(ctx, q.ref, messages)
 	if err != nil {
 		return err
 	}

@@ -51,7 +51,7 @@ func (q *Queue) Import(ctx context.Context, r io.Reader) (imported int, err erro
 		if batch, bytes = nil, 0; len(pending) == 0 {
 			return nil
 		}
-		if err := q.finish(ctx, func(ctx context.Context) error { return q.bus.Restore(ctx, q.ref, pending) }); err != nil {
+		if err := q.finish(ctx, func(ctx context.Context) error { return q.bus.DeadLetters.Restore(ctx, q.ref, pending) }); err != nil {
 			return err
 		}
 		imported += len(pending)

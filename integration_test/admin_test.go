@@ -83,7 +83,7 @@ func (f *fixture) adminRefuses(err error, status int, parts ...string) {
 
 func (f *fixture) adminDescribe(ref mapping.Ref) mapping.Definition {
 	f.t.Helper()
-	e, err := core.BusOf(f.Client).Describe(f.ctx, ref)
+	e, err := core.BusOf(f.Client).Entities.Describe(f.ctx, ref)
 	f.ok(err)
 	return e.Definition
 }

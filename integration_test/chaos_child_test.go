@@ -10,6 +10,7 @@ import (
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/transport"
 	"github.com/relbus/relbus/naming"
 	"github.com/relbus/relbus/servicebus"
 )
@@ -111,7 +112,7 @@ func (c *child) dieIfOrdered(order string) {
 
 // watchMoves lets the child die in the middle of the given moves.
 func (c *child) watchMoves(moves ...chaosMove) {
-	core.Intercept(core.BusOf(c.client).Endpoint(), func(conn broker.Conn) broker.Conn { return &mortalConn{conn, c, moves} })
+	transport.Intercept(core.BusOf(c.client).Transport.Endpoint, func(conn broker.Conn) broker.Conn { return &mortalConn{conn, c, moves} })
 }
 
 // mortalConn is used by pointer, because the core compares connections.

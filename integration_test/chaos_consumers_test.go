@@ -48,7 +48,7 @@ func (c *child) process(ctx context.Context) error {
 	})
 }
 
-// receive is process by hand, which can also defer.
+// receive is process by hand, which can also defer, and complete many messages at once.
 func (c *child) receive(ctx context.Context) error {
 	c.watchMoves(moveDeadLetter, moveDefer)
 	return c.eachInbox(ctx, func(ctx context.Context, inbox chaosInbox) error {
@@ -61,9 +61,15 @@ func (c *child) receive(ctx context.Context) error {
 			}) != nil {
 				chaosRest(ctx, 50*time.Millisecond)
 			}
+			var together []*servicebus.ReceivedMessage
 			for _, m := range messages {
-				c.settle(ctx, inbox, receiver, m, c.work(inbox, m, eventAbandoning, eventDeadLettering, eventDeferring))
+				if outcome := c.work(inbox, m, eventAbandoning, eventDeadLettering, eventDeferring); outcome == eventDone && rand.IntN(2) == 0 {
+					together = append(together, m)
+				} else {
+					c.settle(ctx, inbox, receiver, m, outcome)
+				}
 			}
+			_ = c.call(ctx, "complete", func(ctx context.Context) error { return receiver.CompleteMessages(ctx, together, nil) })
 		}
 		return err
 	})

@@ -132,8 +132,8 @@ func (i chaosInbox) takes(n int64) bool { return i.selects == nil || i.selects(n
 
 func (i chaosInbox) newReceiver(client *servicebus.Client) (*servicebus.Receiver, error) {
 	d := i.entity.Definition()
-	if d.Kind == mapping.KindSubscription {
-		return client.NewReceiverForSubscription(d.Topic, d.Name, nil)
+	if d.Kind == mapping.KindSubscription { // So that the run has receivers that wait for their acks, and ones that do not.
+		return client.NewReceiverForSubscription(d.Topic, d.Name, withoutWaiting)
 	}
 	return client.NewReceiverForQueue(d.Name, nil)
 }

@@ -27,7 +27,7 @@ func (r cliResult) cannotSteer() cliResult {
 
 func cliIsBare(f *fixture) {
 	f.t.Helper()
-	layout, err := core.BusOf(f.Client).Inspector().Layout(f.ctx)
+	layout, err := core.BusOf(f.Client).Transport.Inspector.Layout(f.ctx)
 	f.ok(err)
 	var left []string
 	for _, q := range layout.Queues {

@@ -301,7 +301,7 @@ func TestCLINamesStayText(t *testing.T) {
 		cmd.Stdin = strings.NewReader(dot)
 		plain, err := cmd.Output()
 		f.ok(err)
-		layout, err := core.BusOf(f.Client).Inspector().Layout(f.ctx)
+		layout, err := core.BusOf(f.Client).Transport.Inspector.Layout(f.ctx)
 		f.ok(err)
 		f.equal(strings.Count(string(plain), "\nnode "), len(layout.Exchanges)+len(layout.Queues))
 	}

@@ -14,6 +14,8 @@ import (
 
 	"github.com/relbus/relbus/deadletter"
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/count"
 	"github.com/relbus/relbus/internal/testenv/testbroker"
 	"github.com/relbus/relbus/servicebus"
 )
@@ -79,9 +81,9 @@ func dlqRedrive(f *fixture, dead *deadletter.Queue, s *deadletter.Selection, wan
 	f.equal(result, deadletter.RedriveResult{Redriven: want})
 }
 
-func dlqReady(f *fixture, entity servicebus.Entity) core.Counts {
+func dlqReady(f *fixture, entity servicebus.Entity) count.Counts {
 	f.t.Helper()
-	counts, err := core.BusOf(f.Client).Counts(f.ctx, []core.Entity{{Definition: entity.Definition()}}, true)
+	counts, err := core.BusOf(f.Client).Counter.Counts(f.ctx, []catalog.Entity{{Definition: entity.Definition()}}, true)
 	f.ok(err)
 	return counts[0]
 }

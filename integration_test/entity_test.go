@@ -132,7 +132,7 @@ func TestIdleEntitiesAreDeleted(t *testing.T) {
 		f.until("one is deleted", func() bool {
 			f.send("q", about("in use"))
 			time.Sleep(silence)
-			entities, _, err := core.BusOf(f.Client).List(f.ctx)
+			entities, _, err := core.BusOf(f.Client).Entities.List(f.ctx)
 			f.ok(err)
 			names = nil
 			for _, e := range entities {

@@ -79,7 +79,7 @@ func TestExamples(t *testing.T) {
 			}
 			check(run(f, "", e.name))
 			check(run(f, f.url, e.name, e.args...))
-			left, _, err := core.BusOf(f.Client).List(f.ctx)
+			left, _, err := core.BusOf(f.Client).Entities.List(f.ctx)
 			f.ok(err)
 			f.equal(len(left), 0)
 		})
@@ -89,7 +89,7 @@ func TestExamples(t *testing.T) {
 		t.Parallel()
 		f := newFixture(t, testbroker.VHost(t)+"&queue_type=classic")
 		objects := func() int {
-			_, layout, err := core.BusOf(f.Client).List(f.ctx)
+			_, layout, err := core.BusOf(f.Client).Entities.List(f.ctx)
 			f.ok(err)
 			return len(layout.Exchanges) + len(layout.Queues) + len(layout.Bindings)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/transport"
 	"github.com/relbus/relbus/internal/testenv/testbroker"
 	"github.com/relbus/relbus/routing"
 	"github.com/relbus/relbus/servicebus"
@@ -82,7 +83,7 @@ var firstUses = map[string]func(*fixture) (check func()){
 	"Schedule": func(f *fixture) func() {
 		r := f.queue(servicebus.Settings{})
 		f.schedule("q", time.Now().Add(time.Second), about("short"))
-		f.schedule("q", time.Now().Add(2500*time.Millisecond), about("long")) // One more rung, which is the last queue made.
+		f.schedule("q", time.Now().Add(2500*time.Millisecond), about("long")) // One more delay queue, which is the last queue made.
 		return func() {
 			for seen := map[string]bool{}; len(seen) < 2; {
 				seen[f.take(r, 1)[0]] = true
@@ -105,7 +106,7 @@ func (f *fixture) killAfterDeclaring(node *testbroker.Node, queue string, work f
 	f.t.Helper()
 	var hasKilled atomic.Bool
 	restarted := make(chan struct{})
-	core.Intercept(core.BusOf(f.Client).Endpoint(), func(conn broker.Conn) broker.Conn {
+	transport.Intercept(core.BusOf(f.Client).Transport.Endpoint, func(conn broker.Conn) broker.Conn {
 		return declareWatcher{conn, func(declared string) {
 			if strings.HasPrefix(declared, queue) && !hasKilled.Swap(true) {
 				node.Kill()

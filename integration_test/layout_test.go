@@ -47,7 +47,7 @@ var documentedLayout = []string{
 // objects lists all that the broker has, in the form of documentedLayout.
 func (f *fixture) objects() (lines []string) {
 	f.t.Helper()
-	layout, err := core.BusOf(f.Client).Inspector().Layout(f.ctx)
+	layout, err := core.BusOf(f.Client).Transport.Inspector.Layout(f.ctx)
 	f.ok(err)
 	for _, e := range layout.Exchanges {
 		lines = append(lines, fmt.Sprint(e.Type, " ", e.Name))
@@ -112,7 +112,7 @@ func TestLayoutIsDurableInTheManagementAPI(t *testing.T) {
 				t.Errorf("%+v is not durable", o)
 			}
 		}
-		layout, err := core.BusOf(f.Client).Inspector().Layout(f.ctx)
+		layout, err := core.BusOf(f.Client).Transport.Inspector.Layout(f.ctx)
 		f.ok(err)
 		for _, queue := range layout.Queues {
 			f.equal(queue.Arguments["x-queue-type"], e.QueueType)
@@ -147,7 +147,7 @@ func TestDeleteRemovesHelpers(t *testing.T) {
 		queue := servicebus.Queue{Name: "q", Settings: servicebus.Settings{DuplicateWindow: 1e9, AutoDeleteOnIdle: 1e12}}
 		f.ok(f.Ensure(f.ctx, servicebus.Topology{queue}, &servicebus.EnsureOptions{Helpers: true}))
 		if n := len(f.objects()); n < 100 {
-			f.t.Fatalf("got %d objects, want the ladders too", n)
+			f.t.Fatalf("got %d objects, want the delay queues too", n)
 		}
 		f.ok(f.Delete(f.ctx, queue))
 		f.equal(f.objects(), []string{"queue relbus.cancelled", "queue relbus.settings"})
@@ -244,7 +244,7 @@ func TestBadTopologyIsRefusedBeforeAnyIO(t *testing.T) {
 
 func TestNamesInOtherScripts(t *testing.T) {
 	conform(t, func(_ *testing.T, f *fixture) {
-		version, err := core.BusOf(f.Client).Inspector().Version(f.ctx)
+		version, err := core.BusOf(f.Client).Transport.Inspector.Version(f.ctx)
 		f.ok(err)
 		_, receiveErr := f.receiver("заказы/注文").ReceiveMessages(f.within(receiveDeadline), 1, nil)
 		sendErr := f.sender("заказы").SendMessage(f.within(receiveDeadline), about("x"), nil)

@@ -10,6 +10,7 @@ import (
 	"github.com/relbus/relbus/filter"
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/transport"
 	"github.com/relbus/relbus/routing"
 	"github.com/relbus/relbus/servicebus"
 )
@@ -186,7 +187,7 @@ func TestASessionThatClosesWhileItFetchesADeferredMessageLeavesItToTheNext(t *te
 			closing *servicebus.SessionReceiver
 			closed  sync.WaitGroup
 		)
-		core.Intercept(core.BusOf(f.Client).Endpoint(), func(conn broker.Conn) broker.Conn {
+		transport.Intercept(core.BusOf(f.Client).Transport.Endpoint, func(conn broker.Conn) broker.Conn {
 			return slowConn{conn, func() {
 				mu.Lock()
 				session := closing
@@ -242,7 +243,7 @@ func TestLookingDeletesNoIdleEntity(t *testing.T) {
 		bus := core.BusOf(looker.Client)
 		f.ok(bus.Ping(f.ctx))
 		looker.adminDescribe(queue.Definition().Ref)
-		_, _, err := bus.List(f.ctx)
+		_, _, err := bus.Entities.List(f.ctx)
 		f.ok(err)
 		f.equal(bodiesOf(looker.peek(looker.receiver("q"), 1, nil)), []string{"old"})
 		time.Sleep(time.Second)

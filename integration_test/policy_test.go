@@ -19,7 +19,9 @@ func everywhere(definition routing.Table) broker.Policy {
 	return broker.Policy{Name: "the house rule", Pattern: ".*", ApplyTo: "all", Definition: definition}
 }
 
-func (f *fixture) isClassic() bool { return core.BusOf(f.Client).Endpoint().QueueType == "classic" }
+func (f *fixture) isClassic() bool {
+	return core.BusOf(f.Client).Transport.Endpoint.QueueType == "classic"
+}
 
 // A policyWork stores something and gets it back. It returns the error of the call that relbus may refuse.
 type policyWork func(f *fixture) error
@@ -162,7 +164,7 @@ func TestEveryFeatureUnderDelayedRetry(t *testing.T) {
 	}
 }
 
-// scheduleSingly has more pass through the ladder than a quorum queue will hold on to.
+// scheduleSingly has more pass through the delay queues than a quorum queue will hold on to.
 func (f *fixture) scheduleSingly(r *servicebus.Receiver, n int) {
 	f.t.Helper()
 	for _, body := range numbered(n) {

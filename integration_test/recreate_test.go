@@ -14,6 +14,9 @@ import (
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/broker/queueargs"
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/buserr"
+	"github.com/relbus/relbus/internal/core/receive"
+	"github.com/relbus/relbus/internal/core/transport"
 	"github.com/relbus/relbus/routing"
 	"github.com/relbus/relbus/servicebus"
 )
@@ -22,7 +25,7 @@ import (
 
 func (f *fixture) layout() routing.Layout {
 	f.t.Helper()
-	layout, err := core.BusOf(f.Client).Inspector().Layout(f.ctx)
+	layout, err := core.BusOf(f.Client).Transport.Inspector.Layout(f.ctx)
 	f.ok(err)
 	return layout
 }
@@ -48,13 +51,13 @@ func (f *fixture) remake(byEnsure bool, settings servicebus.Settings) {
 }
 
 // retry receives a message and has it come back after a delay, as a processor does.
-func (f *fixture) retry(r *core.Receiver, delay time.Duration) {
+func (f *fixture) retry(r *receive.Receiver, delay time.Duration) {
 	f.t.Helper()
-	var got []core.Received
+	var got []receive.Received
 	f.until("a message comes", func() bool {
 		var err error
 		// A receiver is told once that its queue was deleted.
-		if got, err = r.Receive(f.within(receiveDeadline), 1, 0); !core.HasCode(err, core.CodeNotFound) {
+		if got, err = r.Receive(f.within(receiveDeadline), 1, 0); !buserr.HasCode(err, buserr.CodeNotFound) {
 			f.ok(err)
 		}
 		return len(got) > 0
@@ -62,9 +65,9 @@ func (f *fixture) retry(r *core.Receiver, delay time.Duration) {
 	f.ok(r.Retry(f.ctx, got[0].Token, delay, "failed"))
 }
 
-func (f *fixture) coreReceiver() *core.Receiver {
+func (f *fixture) coreReceiver() *receive.Receiver {
 	f.t.Helper()
-	r, err := core.BusOf(f.Client).NewReceiver(servicebus.Queue{Name: "q"}.Definition().Ref, false, false)
+	r, err := core.BusOf(f.Client).Receivers.NewReceiver(servicebus.Queue{Name: "q"}.Definition().Ref, receive.Options{})
 	f.ok(err)
 	return r
 }
@@ -136,7 +139,7 @@ func TestDelaysSurviveTheLossOfAnyOfTheirObjects(t *testing.T) {
 func TestADelayThatEndsEarlyIsTakenUpAgain(t *testing.T) {
 	conform(t, func(t *testing.T, f *fixture) {
 		r, tool := f.queue(servicebus.Settings{}), f.rawConn()
-		f.schedule("q", time.Now().Add(time.Hour), about("makes the ladder"))
+		f.schedule("q", time.Now().Add(time.Hour), about("makes the delay queues"))
 		for _, binding := range f.layout().Bindings {
 			if binding.Source == binding.Destination && binding.Source != "q" {
 				f.ok(tool.Unbind(f.ctx, binding))
@@ -160,7 +163,7 @@ func TestNothingIsAcceptedForAQueueThatIsGone(t *testing.T) {
 	conform(t, func(_ *testing.T, f *fixture) {
 		f.ensure(servicebus.Queue{Name: "q"}, servicebus.Queue{Name: "end"}, servicebus.Queue{Name: "via", Settings: servicebus.Settings{ForwardTo: "end"}},
 			servicebus.Queue{Name: "unbound"})
-		f.schedule("q", time.Now().Add(time.Hour), about("makes the ladder"))
+		f.schedule("q", time.Now().Add(time.Hour), about("makes the delay queues"))
 		tool := f.rawConn()
 		f.ok(tool.DeleteQueue(f.ctx, "q"))
 		f.ok(tool.DeleteQueue(f.ctx, "end"))
@@ -174,7 +177,7 @@ func TestNothingIsAcceptedForAQueueThatIsGone(t *testing.T) {
 	})
 }
 
-func TestEnsureReconnectsTheLaddersOfARestoredQueue(t *testing.T) {
+func TestEnsureReconnectsTheDelayQueuesOfARestoredQueue(t *testing.T) {
 	conform(t, func(_ *testing.T, f *fixture) {
 		f.queue(servicebus.Settings{}, "retried")
 		f.retry(f.coreReceiver(), time.Hour)
@@ -344,7 +347,7 @@ func TestAChangeStopsWhenItsLockIsLost(t *testing.T) {
 				close(taken)
 			}
 		}
-		core.Intercept(core.BusOf(f.Client).Endpoint(), func(conn broker.Conn) broker.Conn {
+		transport.Intercept(core.BusOf(f.Client).Transport.Endpoint, func(conn broker.Conn) broker.Conn {
 			return droppingConn{conn, drop, &rivalHolds, &trespasses}
 		})
 		ensured := faultGo(f, func() error { return f.Ensure(f.ctx, servicebus.Topology{servicebus.Queue{Name: "q"}}, nil) })
@@ -363,7 +366,7 @@ func TestAChangeStopsWhenItsLockIsLost(t *testing.T) {
 func TestTheFirstReleasesSinkIsReplaced(t *testing.T) {
 	conform(t, func(_ *testing.T, f *fixture) {
 		r, tool := f.queue(servicebus.Settings{}), f.rawConn()
-		arguments := queueargs.Keeping(core.BusOf(f.Client).Endpoint().QueueType)
+		arguments := queueargs.Keeping(core.BusOf(f.Client).Transport.Endpoint.QueueType)
 		arguments["x-max-length"] = int64(0)
 		_, err := tool.DeclareQueue(f.ctx, routing.Queue{Name: "relbus.schedule-sink.q", Arguments: arguments})
 		f.ok(errors.Join(err, tool.DeclareExchange(f.ctx, routing.Exchange{Name: "relbus.schedule-out.q", Type: routing.Fanout})))

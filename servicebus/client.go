@@ -13,6 +13,7 @@ import (
 
 	"github.com/relbus/relbus/internal/broker/endpoint"
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/transport"
 )
 
 // Client makes senders and receivers, which share its connections and its locks.
@@ -95,7 +96,7 @@ func newClient(e endpoint.Endpoint, options *ClientOptions) (*Client, error) {
 			return nil, err
 		}
 	}
-	bus := core.New(core.Config{Endpoint: e, Name: o.ApplicationID, Logger: o.Logger, Retry: core.RetryOptions(o.RetryOptions)})
+	bus := core.New(transport.Config{Endpoint: e, Name: o.ApplicationID, Logger: o.Logger, Retry: transport.RetryOptions(o.RetryOptions)})
 	return &Client{core.NewHandle(bus), bus, o.Observer}, nil
 }
 
@@ -135,7 +136,7 @@ func (o ClientOptions) applyNetwork(e *endpoint.Endpoint) error {
 
 // checkEntityPath holds a client to the entity that its connection string names, if any.
 func (c *Client) checkEntityPath(queueOrTopic string) error {
-	if path := c.bus.Endpoint().EntityPath; path != "" && path != queueOrTopic {
+	if path := c.bus.Transport.Endpoint.EntityPath; path != "" && path != queueOrTopic {
 		return fmt.Errorf("the connection string is for %q, not %q: remove its EntityPath", path, queueOrTopic)
 	}
 	return nil

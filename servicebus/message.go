@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/receive"
 	"github.com/relbus/relbus/internal/wire"
 )
 
@@ -116,7 +116,7 @@ type receivedParts struct {
 	raw                   rawParts
 }
 
-func newReceivedMessage(r *core.Received) *ReceivedMessage {
+func newReceivedMessage(r *receive.Received) *ReceivedMessage {
 	sent := wire.DecodeAllButID(r.Message)
 	p := &receivedParts{sequence: wire.Sequence(r.Message), enqueued: wire.Enqueued(r.Message), lockedUntil: r.LockedUntil}
 	m := &p.message
@@ -143,7 +143,7 @@ func newReceivedMessage(r *core.Received) *ReceivedMessage {
 	return m
 }
 
-func newReceivedMessages(received []core.Received, err error) ([]*ReceivedMessage, error) {
+func newReceivedMessages(received []receive.Received, err error) ([]*ReceivedMessage, error) {
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package servicebus
 
 import (
 	"context"
+	"slices"
 
 	"github.com/google/uuid"
 
@@ -62,7 +63,7 @@ func (c *Client) observe(ref mapping.Ref) *observed {
 	if ref.Kind == mapping.KindSubscription {
 		o.entity.QueueOrTopic, o.entity.Subscription = ref.Topic, ref.Name
 	}
-	if hosts := c.bus.Endpoint().Hosts; len(hosts) > 0 {
+	if hosts := c.bus.Transport.Endpoint.Hosts; len(hosts) > 0 {
 		o.entity.Server = hosts[0]
 	}
 	return o
@@ -106,6 +107,17 @@ func (o *observed) beginOn(ctx context.Context, name OperationName, m *ReceivedM
 	op := o.operation(name)
 	op.Messages = []*ReceivedMessage{m}
 	return o.observer(ctx, op)
+}
+
+// beginOnAll begins one operation on many received messages.
+func (o *observed) beginOnAll(ctx context.Context, name OperationName, messages []*ReceivedMessage) (end ending) {
+	if o == nil || len(messages) == 0 {
+		return endNothing
+	}
+	op := o.operation(name)
+	op.Messages = slices.DeleteFunc(slices.Clone(messages), func(m *ReceivedMessage) bool { return m == nil })
+	_, end = o.observer(ctx, op)
+	return end
 }
 
 // beginSend replaces each of messages by a copy with the observer's properties.

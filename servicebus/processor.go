@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/receive"
 	"github.com/relbus/relbus/mapping"
 )
 
@@ -82,7 +83,7 @@ func (c *Client) NewSessionProcessorForSubscription(topicName, subscriptionName 
 }
 
 func (c *Client) newProcessor(ref mapping.Ref, bySession bool, handler Handler, o ProcessorOptions) (*Processor, error) {
-	if err := cmp.Or(c.bus.Check(context.Background()), ref.Check(), c.checkEntityPath(ref.Exchange()), o.check(bySession)); err != nil {
+	if err := cmp.Or(c.bus.Transport.Tasks.Check(context.Background()), ref.Check(), c.checkEntityPath(ref.Exchange()), o.check(bySession)); err != nil {
 		return nil, err
 	}
 	if handler == nil {
@@ -106,7 +107,7 @@ func (c *Client) newProcessor(ref mapping.Ref, bySession bool, handler Handler, 
 	}
 	if o.OnError == nil {
 		o.OnError = func(m *ReceivedMessage, err error) {
-			c.bus.Logger().Warn("processing failed", "entity", ref.String(), "message_id", orZero(m).MessageID, "error", err)
+			c.bus.Transport.Log.Warn("processing failed", "entity", ref.String(), "message_id", orZero(m).MessageID, "error", err)
 		}
 	}
 	return &Processor{bus: c.bus, ref: ref, bySession: bySession, handler: handler, options: o, observed: c.observe(ref)}, nil
@@ -148,7 +149,7 @@ func (p *Processor) Run(ctx context.Context) error {
 	if p.bySession {
 		return r.work((*worker).serveSessions)
 	}
-	receiver, err := p.bus.NewReceiver(p.ref, false, false)
+	receiver, err := p.bus.Receivers.NewReceiver(p.ref, receive.Options{})
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/receive"
 )
 
 // lockCheckInterval bounds how long a handler works on with a lock that is lost.
@@ -30,8 +30,8 @@ type lease struct {
 
 // heldLock is zero between messages.
 type heldLock struct {
-	receiver     *core.Receiver
-	token        core.Token
+	receiver     *receive.Receiver
+	token        receive.Token
 	since, until time.Time
 }
 
@@ -40,7 +40,7 @@ func newLease(parent context.Context, maxRenewal time.Duration) *lease {
 }
 
 // begin starts to keep a message's lock, and returns the context for its handler.
-func (l *lease) begin(receiver *core.Receiver, m *core.Received) context.Context {
+func (l *lease) begin(receiver *receive.Receiver, m *receive.Received) context.Context {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.ctx == nil {

@@ -97,7 +97,7 @@ func (r *run) inTurn(try func() error) bool {
 		case err == nil:
 			return true
 		case r.receiving.Err() != nil:
-		case r.bus.WillNotHeal(r.ref, r.bySession, err):
+		case r.bus.Receivers.WillNotHeal(r.ref, r.bySession, err):
 			r.fail(err)
 		default:
 			r.options.OnError(nil, err)
@@ -111,7 +111,7 @@ func (r *run) pause(d time.Duration) {
 	select {
 	case <-time.After(d):
 	case <-r.receiving.Done():
-	case <-r.bus.Closing():
+	case <-r.bus.Transport.Tasks.UntilClosing().Done():
 	}
 }
 

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/buserr"
+	"github.com/relbus/relbus/internal/core/receive"
+	"github.com/relbus/relbus/internal/core/session"
 )
 
 const (
@@ -22,7 +24,7 @@ var errNoSession = errors.New("the context has no session: use the one that a se
 // SessionState returns the state of the session whose message is being handled,
 // or nil if it has none. The context must come from a session processor's handler.
 func SessionState(ctx context.Context) ([]byte, error) {
-	session, ok := ctx.Value(sessionKey{}).(*core.Session)
+	session, ok := ctx.Value(sessionKey{}).(*session.Session)
 	if !ok {
 		return nil, errNoSession
 	}
@@ -32,7 +34,7 @@ func SessionState(ctx context.Context) ([]byte, error) {
 // SetSessionState stores what [SessionState] returns from now on, in any process
 // and whatever becomes of the message. Nil removes the state.
 func SetSessionState(ctx context.Context, state []byte) error {
-	session, ok := ctx.Value(sessionKey{}).(*core.Session)
+	session, ok := ctx.Value(sessionKey{}).(*session.Session)
 	if !ok {
 		return errNoSession
 	}
@@ -40,11 +42,11 @@ func SetSessionState(ctx context.Context, state []byte) error {
 }
 
 func (w *worker) serveSessions() {
-	var session *core.Session
+	var session *session.Session
 	accept := func() (err error) {
 		for {
-			session, err = w.bus.AcceptNextSession(w.receiving, w.ref, false)
-			if !core.HasCode(err, CodeTimeout) || w.receiving.Err() != nil {
+			session, err = w.bus.Sessions.AcceptNext(w.receiving, w.ref, receive.Options{})
+			if !buserr.HasCode(err, CodeTimeout) || w.receiving.Err() != nil {
 				return err
 			}
 		}
@@ -55,7 +57,7 @@ func (w *worker) serveSessions() {
 }
 
 // serveSession handles a session's messages until it is idle, lost, or has had its turn.
-func (w *worker) serveSession(session *core.Session) {
+func (w *worker) serveSession(session *session.Session) {
 	w.sessions.Add(1)
 	defer w.sessions.Add(-1)
 	defer session.Close(w.settling) //nolint:errcheck // It cannot fail.
@@ -64,7 +66,7 @@ func (w *worker) serveSession(session *core.Session) {
 	for accepted, patience := time.Now(), extend(idle, dueMargin); ; {
 		received, err := w.nextInSession(session, patience)
 		if received == nil {
-			if err != nil && w.receiving.Err() == nil && !core.HasCode(err, CodeClosed) {
+			if err != nil && w.receiving.Err() == nil && !buserr.HasCode(err, CodeClosed) {
 				w.options.OnError(nil, err)
 				w.pause(troublePause)
 			}
@@ -85,7 +87,7 @@ func (w *worker) serveSession(session *core.Session) {
 }
 
 // nextInSession keeps the session's lock while it waits for a message. It returns nil if none comes.
-func (w *worker) nextInSession(session *core.Session, patience time.Duration) (*core.Received, error) {
+func (w *worker) nextInSession(session *session.Session, patience time.Duration) (*receive.Received, error) {
 	for start := time.Now(); ; {
 		until, err := session.Renew(w.receiving)
 		if err != nil {

@@ -6,7 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/receive"
+	"github.com/relbus/relbus/internal/core/session"
 )
 
 // worker handles one message at a time.
@@ -15,8 +16,8 @@ type worker struct {
 	lease *lease
 }
 
-func (w *worker) serveMessages(receiver *core.Receiver) {
-	var received []core.Received
+func (w *worker) serveMessages(receiver *receive.Receiver) {
+	var received []receive.Received
 	receive := func() (err error) {
 		received, err = receiver.Receive(w.receiving, 1, 0)
 		return err
@@ -27,7 +28,7 @@ func (w *worker) serveMessages(receiver *core.Receiver) {
 }
 
 // process handles and settles a message. It returns the delay before a retry, and whether settling worked.
-func (w *worker) process(receiver *core.Receiver, received *core.Received, session *core.Session) (delay time.Duration, isSettled bool) {
+func (w *worker) process(receiver *receive.Receiver, received *receive.Received, session *session.Session) (delay time.Duration, isSettled bool) {
 	if w.receiving.Err() != nil {
 		return 0, receiver.Release(w.settling, received.Token) == nil
 	}
@@ -53,7 +54,7 @@ func (w *worker) process(receiver *core.Receiver, received *core.Received, sessi
 
 // settle goes by received, as the handler may have changed m. The handler's
 // context may have ended, and serves only to tell the observer where this belongs.
-func (w *worker) settle(handled context.Context, receiver *core.Receiver, received *core.Received, m *ReceivedMessage, result error) (delay time.Duration, err error) {
+func (w *worker) settle(handled context.Context, receiver *receive.Receiver, received *receive.Received, m *ReceivedMessage, result error) (delay time.Duration, err error) {
 	ctx := w.settling
 	if ctx.Err() != nil { // The handler has overstayed the drain, but its result still counts.
 		var cancel context.CancelFunc
@@ -63,7 +64,7 @@ func (w *worker) settle(handled context.Context, receiver *core.Receiver, receiv
 	var end ending
 	if result == nil {
 		_, end = w.observed.beginOn(handled, OperationComplete, m)
-		err = receiver.CompleteAndGoOn(ctx, received.Token)
+		err = receiver.CompleteWithoutWaiting(ctx, received.Token)
 	} else if dead, ok := errors.AsType[*deadLetterError](result); ok {
 		_, end = w.observed.beginOn(handled, OperationDeadLetter, m)
 		err = receiver.DeadLetter(ctx, received.Token, dead.reason, dead.describe(result), nil)

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/receive"
 	"github.com/relbus/relbus/mapping"
 )
 
@@ -22,11 +22,15 @@ const (
 	ReceiveModeReceiveAndDelete ReceiveMode = 1
 )
 
-func (mode ReceiveMode) deletes() (bool, error) {
-	if mode != ReceiveModePeekLock && mode != ReceiveModeReceiveAndDelete {
-		return false, fmt.Errorf("%d is no ReceiveMode: use ReceiveModePeekLock or ReceiveModeReceiveAndDelete", mode)
+func (mode ReceiveMode) check(completeWithoutWaiting bool) error {
+	switch {
+	case mode != ReceiveModePeekLock && mode != ReceiveModeReceiveAndDelete:
+		return fmt.Errorf("%d is no ReceiveMode: use ReceiveModePeekLock or ReceiveModeReceiveAndDelete", mode)
+	case mode == ReceiveModeReceiveAndDelete && completeWithoutWaiting:
+		return errors.New("ReceiveModeReceiveAndDelete leaves nothing to complete: leave CompleteWithoutWaiting unset")
+	default:
+		return nil
 	}
-	return mode == ReceiveModeReceiveAndDelete, nil
 }
 
 // SubQueue selects a queue beside an entity's own.
@@ -44,13 +48,18 @@ const (
 type ReceiverOptions struct {
 	ReceiveMode ReceiveMode
 	SubQueue    SubQueue
+	// CompleteWithoutWaiting has CompleteMessage and CompleteMessages return once the ack is on its
+	// way, which spares a round trip. If the connection fails at that moment, the message is delivered again.
+	CompleteWithoutWaiting bool
 }
 
 // Receiver receives from a queue or subscription. It prefetches only while it is
 // busy, and gives back what it has prefetched soon after its last call.
 type Receiver struct {
-	receiver *core.Receiver
+	receiver *receive.Receiver
 	observed *observed
+	// skipsWait is ReceiverOptions.CompleteWithoutWaiting.
+	skipsWait bool
 }
 
 // NewReceiverForQueue returns a receiver. It declares nothing and does no I/O: a
@@ -65,8 +74,7 @@ func (c *Client) NewReceiverForSubscription(topicName, subscriptionName string, 
 }
 
 func (c *Client) newReceiver(ref mapping.Ref, o ReceiverOptions) (*Receiver, error) {
-	deletes, err := o.ReceiveMode.deletes()
-	if err := cmp.Or(err, c.checkEntityPath(ref.Exchange())); err != nil {
+	if err := cmp.Or(o.ReceiveMode.check(o.CompleteWithoutWaiting), c.checkEntityPath(ref.Exchange())); err != nil {
 		return nil, err
 	}
 	switch o.SubQueue {
@@ -76,15 +84,13 @@ func (c *Client) newReceiver(ref mapping.Ref, o ReceiverOptions) (*Receiver, err
 	default:
 		return nil, fmt.Errorf("%d is no SubQueue: use SubQueueDeadLetter, or leave it unset", o.SubQueue)
 	}
-	receiver, err := c.bus.NewReceiver(ref, o.SubQueue == SubQueueDeadLetter, deletes)
+	receiver, err := c.bus.Receivers.NewReceiver(ref, receive.Options{
+		DeadLetters: o.SubQueue == SubQueueDeadLetter, Deletes: o.ReceiveMode == ReceiveModeReceiveAndDelete,
+	})
 	if err != nil {
 		return nil, err
 	}
-	return new(c.receiverOf(ref, receiver)), nil
-}
-
-func (c *Client) receiverOf(ref mapping.Ref, receiver *core.Receiver) Receiver {
-	return Receiver{receiver, c.observe(ref)}
+	return &Receiver{receiver, c.observe(ref), o.CompleteWithoutWaiting}, nil
 }
 
 // ReceiveMessagesOptions configures [Receiver.ReceiveMessages].

@@ -8,6 +8,8 @@ import (
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/buserr"
+	"github.com/relbus/relbus/internal/core/send"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/mapping"
 )
@@ -15,7 +17,7 @@ import (
 // Sender sends to a queue or topic. Concurrent sends share round trips.
 type Sender struct {
 	bus      *core.Bus
-	sender   *core.Sender
+	sender   *send.Sender
 	observed *observed
 	closed   atomic.Bool
 	// lastBatchSize is the room that the next batch starts with.
@@ -50,7 +52,7 @@ func (c *Client) NewSender(queueOrTopic string, _ *NewSenderOptions) (*Sender, e
 	if err := c.checkEntityPath(queueOrTopic); err != nil {
 		return nil, err
 	}
-	sender, err := c.bus.NewSender(queueOrTopic)
+	sender, err := c.bus.Senders.NewSender(queueOrTopic)
 	if err != nil {
 		return nil, err
 	}
@@ -117,9 +119,9 @@ type encodable interface {
 
 func (s *Sender) check(ctx context.Context) error {
 	if s.closed.Load() {
-		return core.Errorf(CodeClosed, "the sender is closed: make a new one")
+		return buserr.Errorf(CodeClosed, "the sender is closed: make a new one")
 	}
-	return s.bus.Check(ctx)
+	return s.bus.Transport.Tasks.Check(ctx)
 }
 
 func (s *Sender) sendOne(ctx context.Context, message encodable) error {

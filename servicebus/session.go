@@ -5,7 +5,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/receive"
+	"github.com/relbus/relbus/internal/core/session"
 	"github.com/relbus/relbus/mapping"
 )
 
@@ -13,12 +14,14 @@ import (
 // It receives the session's messages in order, and their locks are the session's.
 type SessionReceiver struct {
 	messages Receiver
-	session  *core.Session
+	session  *session.Session
 }
 
 // SessionReceiverOptions configures a [SessionReceiver].
 type SessionReceiverOptions struct {
 	ReceiveMode ReceiveMode
+	// CompleteWithoutWaiting is as in [ReceiverOptions].
+	CompleteWithoutWaiting bool
 }
 
 type (
@@ -53,20 +56,24 @@ func (c *Client) AcceptNextSessionForSubscription(ctx context.Context, topicName
 
 // acceptSession takes the next session if id is nil.
 func (c *Client) acceptSession(ctx context.Context, ref mapping.Ref, id *string, options *SessionReceiverOptions) (*SessionReceiver, error) {
-	deletes, err := orZero(options).ReceiveMode.deletes()
-	if err := cmp.Or(err, c.checkEntityPath(ref.Exchange())); err != nil {
+	o := orZero(options)
+	if err := cmp.Or(o.ReceiveMode.check(o.CompleteWithoutWaiting), c.checkEntityPath(ref.Exchange())); err != nil {
 		return nil, err
 	}
-	var session *core.Session
+	var (
+		accepted *session.Session
+		err      error
+		how      = receive.Options{Deletes: o.ReceiveMode == ReceiveModeReceiveAndDelete}
+	)
 	if id == nil {
-		session, err = c.bus.AcceptNextSession(ctx, ref, deletes)
+		accepted, err = c.bus.Sessions.AcceptNext(ctx, ref, how)
 	} else {
-		session, err = c.bus.AcceptSession(ctx, ref, *id, deletes)
+		accepted, err = c.bus.Sessions.Accept(ctx, ref, *id, how)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &SessionReceiver{c.receiverOf(ref, session.Receiver), session}, nil
+	return &SessionReceiver{Receiver{accepted.Receiver, c.observe(ref), o.CompleteWithoutWaiting}, accepted}, nil
 }
 
 // SessionID is the session's id.
@@ -112,6 +119,11 @@ func (r *SessionReceiver) ReceiveDeferredMessages(ctx context.Context, sequenceN
 // CompleteMessage is [Receiver.CompleteMessage].
 func (r *SessionReceiver) CompleteMessage(ctx context.Context, message *ReceivedMessage, options *CompleteMessageOptions) error {
 	return r.messages.CompleteMessage(ctx, message, options)
+}
+
+// CompleteMessages is [Receiver.CompleteMessages].
+func (r *SessionReceiver) CompleteMessages(ctx context.Context, messages []*ReceivedMessage, options *CompleteMessagesOptions) error {
+	return r.messages.CompleteMessages(ctx, messages, options)
 }
 
 // AbandonMessage is [Receiver.AbandonMessage]. The message keeps its place in the session.

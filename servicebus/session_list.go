@@ -39,7 +39,7 @@ func (c *Client) listSessions(ref mapping.Ref, o ListSessionsOptions) *runtime.P
 		More: func(ListSessionsResponse) bool { return len(left) > 0 },
 		Fetcher: func(ctx context.Context, previous *ListSessionsResponse) (page ListSessionsResponse, err error) {
 			if previous == nil {
-				left, err = c.bus.ListSessions(ctx, ref, o.SessionStateUpdatedAfter)
+				left, err = c.bus.Sessions.List(ctx, ref, o.SessionStateUpdatedAfter)
 			}
 			n := min(len(left), sessionPageSize)
 			page.Sessions, left = left[:n:n], left[n:]

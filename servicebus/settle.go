@@ -1,10 +1,18 @@
 package servicebus
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/relbus/relbus/internal/core/receive"
+)
 
 type (
 	// CompleteMessageOptions configures [Receiver.CompleteMessage].
 	CompleteMessageOptions struct{}
+	// CompleteMessagesOptions configures [Receiver.CompleteMessages].
+	CompleteMessagesOptions struct{}
 	// RenewMessageLockOptions configures [Receiver.RenewMessageLock].
 	RenewMessageLockOptions struct{}
 )
@@ -32,13 +40,43 @@ type DeadLetterOptions struct {
 	PropertiesToModify map[string]any
 }
 
-// CompleteMessage removes a locked message for good. It fails with [CodeLockLost]
-// if the lock has expired or the connection was lost. While the caller is
-// quicker than the round trips, it does not wait for the broker, so a connection
-// that fails at that moment has a completed message delivered again.
+// CompleteMessage removes a locked message for good. A nil error means that the broker has the ack,
+// unless the receiver has CompleteWithoutWaiting. That takes a round trip, which concurrent calls
+// share. It fails with [CodeLockLost] if the lock has expired or the connection was lost.
 func (r *Receiver) CompleteMessage(ctx context.Context, message *ReceivedMessage, _ *CompleteMessageOptions) error {
 	_, end := r.observed.beginOn(ctx, OperationComplete, message)
+	if r.skipsWait {
+		return end.with(r.receiver.CompleteWithoutWaiting(ctx, message.token()))
+	}
 	return end.with(r.receiver.Complete(ctx, message.token()))
+}
+
+// CompleteMessages is [Receiver.CompleteMessage] for many messages, in one round trip. If some
+// fail, the others are completed all the same, and the error wraps the first failure.
+func (r *Receiver) CompleteMessages(ctx context.Context, messages []*ReceivedMessage, _ *CompleteMessagesOptions) error {
+	end := r.observed.beginOnAll(ctx, OperationComplete, messages)
+	errs := r.completeAll(ctx, messages)
+	first := slices.IndexFunc(errs, func(err error) bool { return err != nil })
+	if first < 0 {
+		return end.with(nil)
+	}
+	failed := slices.DeleteFunc(errs, func(err error) bool { return err == nil })
+	return end.with(fmt.Errorf("%d of %d messages were not completed, the first at index %d: %w", len(failed), len(messages), first, failed[0]))
+}
+
+func (r *Receiver) completeAll(ctx context.Context, messages []*ReceivedMessage) []error {
+	if r.skipsWait {
+		errs := make([]error, len(messages))
+		for i, m := range messages {
+			errs[i] = r.receiver.CompleteWithoutWaiting(ctx, m.token())
+		}
+		return errs
+	}
+	tokens := make([]receive.Token, len(messages))
+	for i, m := range messages {
+		tokens[i] = m.token()
+	}
+	return r.receiver.Ack(ctx, tokens).Wait(ctx)
 }
 
 // AbandonMessage counts a failed delivery and offers the message again, or

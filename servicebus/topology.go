@@ -37,7 +37,7 @@ type EnsureOptions struct {
 // alone, keeps every message, and attaches to queues that exist with other
 // arguments. Any number of processes may call it at once.
 func (c *Client) Ensure(ctx context.Context, topology Topology, options *EnsureOptions) error {
-	return c.bus.Ensure(ctx, topology, orZero(options).Helpers)
+	return c.bus.Entities.Ensure(ctx, topology, orZero(options).Helpers)
 }
 
 // Delete removes an entity with its messages, and a topic with its
@@ -46,5 +46,5 @@ func (c *Client) Delete(ctx context.Context, entity Entity) error {
 	if entity == nil {
 		return errors.New("the entity to delete is nil")
 	}
-	return c.bus.Delete(ctx, entity.Definition().Ref)
+	return c.bus.Entities.Delete(ctx, entity.Definition().Ref)
 }

@@ -7,6 +7,9 @@ import (
 
 	"github.com/relbus/relbus/internal/broker/endpoint"
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/buserr"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/count"
 	"github.com/relbus/relbus/internal/ops/names"
 	"github.com/relbus/relbus/internal/view"
 	"github.com/relbus/relbus/mapping"
@@ -40,7 +43,7 @@ func (c Conn) Endpoint() (endpoint.Endpoint, error) {
 	if err != nil {
 		return endpoint.Endpoint{}, err
 	}
-	return bus.Endpoint(), nil
+	return bus.Transport.Endpoint, nil
 }
 
 // Step limits one exchange with the broker to the Timeout.
@@ -54,54 +57,54 @@ func (c Conn) LastStep(ctx context.Context) (context.Context, context.CancelFunc
 }
 
 // Describe looks up one entity. It needs no management API.
-func (c Conn) Describe(ctx context.Context, ref mapping.Ref) (core.Entity, error) {
+func (c Conn) Describe(ctx context.Context, ref mapping.Ref) (catalog.Entity, error) {
 	bus, err := c.Bus()
 	if err != nil {
-		return core.Entity{}, err
+		return catalog.Entity{}, err
 	}
 	ctx, cancel := c.Step(ctx)
 	defer cancel()
-	return bus.Describe(ctx, ref)
+	return bus.Entities.Describe(ctx, ref)
 }
 
 // Resolve finds the entity that an argument names. It needs no management API, except to make a suggestion.
-func (c Conn) Resolve(ctx context.Context, arg string) (core.Entity, error) {
+func (c Conn) Resolve(ctx context.Context, arg string) (catalog.Entity, error) {
 	refs := slices.DeleteFunc(names.Readings(arg), func(ref mapping.Ref) bool { return ref.Check() != nil })
 	if len(refs) == 0 {
-		return core.Entity{}, Invalidf("%w", mapping.TopicRef(arg).Check())
+		return catalog.Entity{}, Invalidf("%w", mapping.TopicRef(arg).Check())
 	}
 	bus, err := c.Bus()
 	if err != nil {
-		return core.Entity{}, err
+		return catalog.Entity{}, err
 	}
 	ctx, cancel := c.Step(ctx)
 	defer cancel()
-	var found []core.Entity
+	var found []catalog.Entity
 	for _, ref := range refs {
-		if e, err := bus.Describe(ctx, ref); err == nil {
+		if e, err := bus.Entities.Describe(ctx, ref); err == nil {
 			found = append(found, e)
-		} else if !core.HasCode(err, core.CodeNotFound) {
-			return core.Entity{}, err
+		} else if !buserr.HasCode(err, buserr.CodeNotFound) {
+			return catalog.Entity{}, err
 		}
 	}
 	switch len(found) {
 	case 0:
-		return core.Entity{}, NotFoundf("%s has no queue, topic or subscription %q%s", bus.Endpoint(), arg, names.DidYouMean(arg, c.KnownRefs(ctx)))
+		return catalog.Entity{}, NotFoundf("%s has no queue, topic or subscription %q%s", bus.Transport.Endpoint, arg, names.DidYouMean(arg, c.KnownRefs(ctx)))
 	case 1:
 		return found[0], nil
 	}
-	return core.Entity{}, Invalidf("%q is both %s and %s: put queue:, topic: or subscription: before it", arg, found[0].Ref, found[1].Ref)
+	return catalog.Entity{}, Invalidf("%q is both %s and %s: put queue:, topic: or subscription: before it", arg, found[0].Ref, found[1].Ref)
 }
 
 // List returns all entities. It needs the management API.
-func (c Conn) List(ctx context.Context) ([]core.Entity, error) {
+func (c Conn) List(ctx context.Context) ([]catalog.Entity, error) {
 	bus, err := c.Bus()
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := c.Step(ctx)
 	defer cancel()
-	entities, _, err := bus.List(ctx)
+	entities, _, err := bus.Entities.List(ctx)
 	return entities, err
 }
 
@@ -119,8 +122,8 @@ func (c Conn) KnownRefs(ctx context.Context) []mapping.Ref {
 
 // Match finds the entities that any of patterns names, in order. A plain
 // name must exist, and needs no management API; a wildcard may match nothing.
-func (c Conn) Match(ctx context.Context, patterns []string) (matched []core.Entity, err error) {
-	var all []core.Entity
+func (c Conn) Match(ctx context.Context, patterns []string) (matched []catalog.Entity, err error) {
+	var all []catalog.Entity
 	for _, text := range patterns {
 		pattern := names.ParsePattern(text)
 		if !pattern.Wild {
@@ -146,12 +149,12 @@ func (c Conn) Match(ctx context.Context, patterns []string) (matched []core.Enti
 }
 
 // ExactCounts asks each queue for its depth, as the management API's figures lag.
-func (c Conn) ExactCounts(ctx context.Context, entities []core.Entity) ([]core.Counts, error) {
+func (c Conn) ExactCounts(ctx context.Context, entities []catalog.Entity) ([]count.Counts, error) {
 	if len(entities) == 0 {
 		return nil, nil
 	}
-	return OnBus(ctx, c, 0, func(ctx context.Context, bus *core.Bus) ([]core.Counts, error) {
-		return bus.Counts(ctx, entities, true)
+	return OnBus(ctx, c, 0, func(ctx context.Context, bus *core.Bus) ([]count.Counts, error) {
+		return bus.Counter.Counts(ctx, entities, true)
 	})
 }
 
@@ -168,24 +171,24 @@ func OnBus[T any](ctx context.Context, c Conn, changes int, work func(context.Co
 }
 
 // Distinct sorts entities in place, and drops the repeated ones.
-func Distinct(entities []core.Entity) []core.Entity {
-	slices.SortFunc(entities, func(a, b core.Entity) int { return a.Compare(b.Ref) })
-	return slices.CompactFunc(entities, func(a, b core.Entity) bool { return a.Ref == b.Ref })
+func Distinct(entities []catalog.Entity) []catalog.Entity {
+	slices.SortFunc(entities, func(a, b catalog.Entity) int { return a.Compare(b.Ref) })
+	return slices.CompactFunc(entities, func(a, b catalog.Entity) bool { return a.Ref == b.Ref })
 }
 
 // CountsOf shows an entity's counts.
-func CountsOf(c core.Counts) (j view.Counts) {
-	of := func(name string, n int, which core.Figures) view.Figure {
+func CountsOf(c count.Counts) (j view.Counts) {
+	of := func(name string, n int, which count.Figures) view.Figure {
 		if !c.Knows(which) {
 			j.Unknown = append(j.Unknown, name)
 		}
 		return view.Figure{N: n, Known: c.Knows(which)}
 	}
-	j.Active = of("active", c.Ready, core.CountReady)
-	j.Locked = of("locked", c.Locked, core.CountLocked)
-	j.Dead = of("dead", c.Dead, core.CountDead)
-	j.Deferred = of("deferred", c.Deferred, core.CountDeferred)
-	j.Scheduled = of("scheduled", c.Scheduled, core.CountScheduled)
-	j.Consumers = of("consumers", c.Consumers, core.CountConsumers)
+	j.Active = of("active", c.Ready, count.Ready)
+	j.Locked = of("locked", c.Locked, count.Locked)
+	j.Dead = of("dead", c.Dead, count.Dead)
+	j.Deferred = of("deferred", c.Deferred, count.Deferred)
+	j.Scheduled = of("scheduled", c.Scheduled, count.Scheduled)
+	j.Consumers = of("consumers", c.Consumers, count.Consumers)
 	return j
 }

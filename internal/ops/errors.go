@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/buserr"
 )
 
 // Failure is the kind of an error, by which a caller picks an exit code or a status.
@@ -54,9 +54,9 @@ func FailureOf(err error) Failure {
 		return e.failure
 	}
 	switch {
-	case core.HasCode(err, core.CodeNotFound):
+	case buserr.HasCode(err, buserr.CodeNotFound):
 		return NotFound
-	case core.HasCode(err, core.CodeConnectionLost), core.HasCode(err, core.CodeUnauthorizedAccess), errors.Is(err, broker.ErrTLS):
+	case buserr.HasCode(err, buserr.CodeConnectionLost), buserr.HasCode(err, buserr.CodeUnauthorizedAccess), errors.Is(err, broker.ErrTLS):
 		return Unreachable
 	}
 	return Other

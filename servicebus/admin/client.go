@@ -14,6 +14,7 @@ import (
 
 	"github.com/relbus/relbus/internal/broker/endpoint"
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/transport"
 	"github.com/relbus/relbus/servicebus"
 )
 
@@ -23,7 +24,7 @@ const defaultRetries = 3
 // Client manages the entities of one virtual host. It is safe for concurrent
 // use. Each call makes its own connections, so there is nothing to close.
 type Client struct {
-	config     core.Config
+	config     transport.Config
 	namespace  string
 	tryTimeout time.Duration
 }
@@ -66,12 +67,12 @@ func newClient(e endpoint.Endpoint, namespace string, o ClientOptions) (*Client,
 	if err := o.check(); err != nil {
 		return nil, err
 	}
-	retry := core.RetryOptions{MaxRetries: o.Retry.MaxRetries, RetryDelay: o.Retry.RetryDelay, MaxRetryDelay: o.Retry.MaxRetryDelay}
+	retry := transport.RetryOptions{MaxRetries: o.Retry.MaxRetries, RetryDelay: o.Retry.RetryDelay, MaxRetryDelay: o.Retry.MaxRetryDelay}
 	if retry.MaxRetryDelay < 0 { // No cap, with room for the jitter.
 		retry.MaxRetryDelay = math.MaxInt64 / 2
 	}
 	return &Client{
-		config:     core.Config{Endpoint: e, Name: o.Telemetry.ApplicationID, Retry: retry},
+		config:     transport.Config{Endpoint: e, Name: o.Telemetry.ApplicationID, Retry: retry},
 		namespace:  namespace,
 		tryTimeout: o.Retry.TryTimeout,
 	}, nil

@@ -7,6 +7,9 @@ import (
 	"slices"
 
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/buserr"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/count"
 	"github.com/relbus/relbus/mapping"
 )
 
@@ -20,30 +23,30 @@ func (c *Client) create(ctx context.Context, d mapping.Definition, p properties)
 			return properties{}, refused(d.Ref, err)
 		}
 		d.Settings = settings
-		return propertiesOf(settings), bus.Create(ctx, d)
+		return propertiesOf(settings), bus.Entities.Create(ctx, d)
 	})
 }
 
 // edit changes an entity, with no other client's change in between.
 func (c *Client) edit(ctx context.Context, method string, ref mapping.Ref, change func(*mapping.Definition) error) (mapping.Definition, error) {
 	return call(ctx, c, request{method, ref}, func(ctx context.Context, bus *core.Bus) (mapping.Definition, error) {
-		return bus.Update(ctx, ref, change)
+		return bus.Entities.Update(ctx, ref, change)
 	})
 }
 
 func (c *Client) delete(ctx context.Context, ref mapping.Ref) error {
 	_, err := call(ctx, c, request{http.MethodDelete, ref}, func(ctx context.Context, bus *core.Bus) (struct{}, error) {
-		return struct{}{}, bus.Delete(ctx, ref)
+		return struct{}{}, bus.Entities.Delete(ctx, ref)
 	})
 	return err
 }
 
 // view turns entities into one item each.
-type view[T any] func(context.Context, *core.Bus, []core.Entity) ([]T, error)
+type view[T any] func(context.Context, *core.Bus, []catalog.Entity) ([]T, error)
 
 // each is a view that asks the broker nothing more.
-func each[T any](item func(core.Entity) T) view[T] {
-	return func(_ context.Context, _ *core.Bus, entities []core.Entity) ([]T, error) {
+func each[T any](item func(catalog.Entity) T) view[T] {
+	return func(_ context.Context, _ *core.Bus, entities []catalog.Entity) ([]T, error) {
 		items := make([]T, len(entities))
 		for i, e := range entities {
 			items[i] = item(e)
@@ -53,12 +56,12 @@ func each[T any](item func(core.Entity) T) view[T] {
 }
 
 // counted is a view with the entities' statistics.
-func counted[T any](item func(core.Entity, core.Counts) T) view[T] {
-	return func(ctx context.Context, bus *core.Bus, entities []core.Entity) ([]T, error) {
-		counts, err := bus.Counts(ctx, entities, true)
+func counted[T any](item func(catalog.Entity, count.Counts) T) view[T] {
+	return func(ctx context.Context, bus *core.Bus, entities []catalog.Entity) ([]T, error) {
+		counts, err := bus.Counter.Counts(ctx, entities, true)
 		items := make([]T, len(counts))
 		for i := range counts {
-			if err := counts[i].Require(entities[i].Ref, core.CountReady|core.CountDeferred|core.CountScheduled|core.CountDead); err != nil {
+			if err := counts[i].Require(entities[i].Ref, count.Ready|count.Deferred|count.Scheduled|count.Dead); err != nil {
 				return nil, err
 			}
 			items[i] = item(entities[i], counts[i])
@@ -70,13 +73,13 @@ func counted[T any](item func(core.Entity, core.Counts) T) view[T] {
 // get returns nil for an entity that does not exist.
 func get[T any](ctx context.Context, c *Client, ref mapping.Ref, show view[T]) (*T, error) {
 	return call(ctx, c, request{ref: ref}, func(ctx context.Context, bus *core.Bus) (*T, error) {
-		e, err := bus.Describe(ctx, ref)
-		if core.HasCode(err, core.CodeNotFound) {
+		e, err := bus.Entities.Describe(ctx, ref)
+		if buserr.HasCode(err, buserr.CodeNotFound) {
 			return nil, nil
 		} else if err != nil {
 			return nil, err
 		}
-		items, err := show(ctx, bus, []core.Entity{e})
+		items, err := show(ctx, bus, []catalog.Entity{e})
 		if err != nil {
 			return nil, err
 		}
@@ -90,28 +93,28 @@ type scope struct {
 	topic string
 }
 
-func (s scope) list(ctx context.Context, bus *core.Bus) ([]core.Entity, error) {
+func (s scope) list(ctx context.Context, bus *core.Bus) ([]catalog.Entity, error) {
 	if s.kind == mapping.KindSubscription {
-		if _, err := bus.Describe(ctx, mapping.TopicRef(s.topic)); err != nil {
+		if _, err := bus.Entities.Describe(ctx, mapping.TopicRef(s.topic)); err != nil {
 			return nil, err
 		}
 	}
-	entities, _, err := bus.List(ctx)
-	return slices.DeleteFunc(entities, func(e core.Entity) bool { return e.Kind != s.kind || e.Topic != s.topic }), err
+	entities, _, err := bus.Entities.List(ctx)
+	return slices.DeleteFunc(entities, func(e catalog.Entity) bool { return e.Kind != s.kind || e.Topic != s.topic }), err
 }
 
 // active counts as the service bus does: locked and deferred messages too.
-func active(counts core.Counts) int { return counts.Ready + counts.Locked + counts.Deferred }
+func active(counts count.Counts) int { return counts.Ready + counts.Locked + counts.Deferred }
 
-func total(counts core.Counts) int64 {
+func total(counts count.Counts) int64 {
 	return int64(active(counts)) + int64(counts.Scheduled) + int64(counts.Dead)
 }
 
 // unknownSize stands for a size that the broker does not tell.
 const unknownSize = -1
 
-func size(counts core.Counts) int64 {
-	if !counts.Knows(core.CountBytes) {
+func size(counts count.Counts) int64 {
+	if !counts.Knows(count.Bytes) {
 		return unknownSize
 	}
 	return counts.Bytes

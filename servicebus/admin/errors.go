@@ -15,6 +15,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/mapping"
 )
 
@@ -34,7 +35,7 @@ type request struct {
 func call[T any](ctx context.Context, c *Client, r request, operation func(context.Context, *core.Bus) (T, error)) (T, error) {
 	result, err := withBus(ctx, c, func(ctx context.Context, bus *core.Bus) (T, error) {
 		result, err := operation(ctx, bus)
-		if core.HasCode(err, core.CodeNotFound) {
+		if buserr.HasCode(err, buserr.CodeNotFound) {
 			err = withCaseHint(ctx, bus, r.ref, err)
 		}
 		return result, err
@@ -49,7 +50,7 @@ func call[T any](ctx context.Context, c *Client, r request, operation func(conte
 func withCaseHint(ctx context.Context, bus *core.Bus, missing mapping.Ref, err error) error {
 	ctx, cancel := context.WithTimeout(ctx, hintTimeout)
 	defer cancel()
-	entities, _, _ := bus.List(ctx) // With no list there is no hint.
+	entities, _, _ := bus.Entities.List(ctx) // With no list there is no hint.
 	for _, want := range []mapping.Ref{missing, mapping.TopicRef(missing.Topic)} {
 		for _, e := range entities {
 			if e.Ref != want && e.Kind == want.Kind && strings.EqualFold(e.Topic, want.Topic) && strings.EqualFold(e.Name, want.Name) {
@@ -64,18 +65,18 @@ func refused(ref mapping.Ref, cause error) error {
 	return fmt.Errorf("%v: %w", ref, invalid(cause))
 }
 
-func invalid(cause error) error { return fmt.Errorf("%w: %w", core.ErrInvalid, cause) }
+func invalid(cause error) error { return fmt.Errorf("%w: %w", buserr.ErrInvalid, cause) }
 
 // statusOf returns 0 for an error that is no answer from the broker.
 func statusOf(err error) int {
 	switch {
-	case errors.Is(err, core.ErrExists), isNameTaken(err):
+	case errors.Is(err, buserr.ErrExists), isNameTaken(err):
 		return http.StatusConflict
-	case errors.Is(err, core.ErrInvalid):
+	case errors.Is(err, buserr.ErrInvalid):
 		return http.StatusBadRequest
-	case core.HasCode(err, core.CodeNotFound), errors.Is(err, errNoRule):
+	case buserr.HasCode(err, buserr.CodeNotFound), errors.Is(err, errNoRule):
 		return http.StatusNotFound
-	case core.HasCode(err, core.CodeUnauthorizedAccess):
+	case buserr.HasCode(err, buserr.CodeUnauthorizedAccess):
 		return http.StatusUnauthorized
 	default:
 		return 0

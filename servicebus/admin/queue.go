@@ -7,7 +7,8 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 
-	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/count"
 	"github.com/relbus/relbus/mapping"
 )
 
@@ -88,11 +89,11 @@ type QueueRuntimePropertiesItem struct {
 	QueueRuntimeProperties
 }
 
-func queueItem(e core.Entity) QueueItem {
+func queueItem(e catalog.Entity) QueueItem {
 	return QueueItem{e.Name, propertiesOf(e.Settings).QueueProperties}
 }
 
-func queueRuntimeItem(e core.Entity, counts core.Counts) QueueRuntimePropertiesItem {
+func queueRuntimeItem(e catalog.Entity, counts count.Counts) QueueRuntimePropertiesItem {
 	return QueueRuntimePropertiesItem{e.Name, QueueRuntimeProperties{
 		SizeInBytes:            size(counts),
 		CreatedAt:              e.CreatedAt,

@@ -13,6 +13,7 @@ import (
 	"github.com/relbus/relbus/filter"
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/mapping"
 )
 
@@ -52,7 +53,7 @@ func (c *Client) CreateRule(ctx context.Context, topicName, subscriptionName str
 	p, err := c.putRule(ctx, topicName, subscriptionName, RuleProperties{orZero(o.Name), o.Filter, o.Action},
 		func(rules []filter.Rule, rule filter.Rule) ([]filter.Rule, error) {
 			if indexOfRule(rules, rule.Name) >= 0 {
-				return nil, fmt.Errorf("rule %q: %w", rule.Name, core.ErrExists)
+				return nil, fmt.Errorf("rule %q: %w", rule.Name, buserr.ErrExists)
 			}
 			return append(rules, rule), nil
 		})
@@ -138,7 +139,7 @@ func (c *Client) GetRule(ctx context.Context, topicName, subscriptionName, ruleN
 		rules, err := rulesOf(ctx, bus, ref)
 		if i := indexOfRule(rules, ruleName); i >= 0 {
 			return &GetRuleResponse{rulePropertiesOf(rules[i])}, nil
-		} else if core.HasCode(err, core.CodeNotFound) {
+		} else if buserr.HasCode(err, buserr.CodeNotFound) {
 			return nil, nil
 		}
 		return nil, err
@@ -176,7 +177,7 @@ func (c *Client) NewListRulesPager(topicName, subscriptionName string, options *
 }
 
 func rulesOf(ctx context.Context, bus *core.Bus, ref mapping.Ref) ([]filter.Rule, error) {
-	e, err := bus.Describe(ctx, ref)
+	e, err := bus.Entities.Describe(ctx, ref)
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 
 	"github.com/relbus/relbus/filter"
-	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/count"
 	"github.com/relbus/relbus/mapping"
 )
 
@@ -100,11 +101,11 @@ type SubscriptionRuntimePropertiesItem struct {
 	SubscriptionName string
 }
 
-func subscriptionItem(e core.Entity) SubscriptionPropertiesItem {
+func subscriptionItem(e catalog.Entity) SubscriptionPropertiesItem {
 	return SubscriptionPropertiesItem{propertiesOf(e.Settings).subscription(), e.Topic, e.Name}
 }
 
-func subscriptionRuntimeItem(e core.Entity, counts core.Counts) SubscriptionRuntimePropertiesItem {
+func subscriptionRuntimeItem(e catalog.Entity, counts count.Counts) SubscriptionRuntimePropertiesItem {
 	return SubscriptionRuntimePropertiesItem{SubscriptionRuntimeProperties{
 		TotalMessageCount:      total(counts),
 		ActiveMessageCount:     clamp(active(counts)),

@@ -9,6 +9,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/count"
 	"github.com/relbus/relbus/mapping"
 )
 
@@ -87,11 +89,13 @@ type TopicRuntimePropertiesItem struct {
 	TopicName string
 }
 
-func topicItem(e core.Entity) TopicItem { return TopicItem{propertiesOf(e.Settings).topic(), e.Name} }
+func topicItem(e catalog.Entity) TopicItem {
+	return TopicItem{propertiesOf(e.Settings).topic(), e.Name}
+}
 
 // topicRuntimeItems is a view that sums up each topic's subscriptions.
-func topicRuntimeItems(ctx context.Context, bus *core.Bus, topics []core.Entity) ([]TopicRuntimePropertiesItem, error) {
-	items, err := counted(func(e core.Entity, counts core.Counts) TopicRuntimePropertiesItem {
+func topicRuntimeItems(ctx context.Context, bus *core.Bus, topics []catalog.Entity) ([]TopicRuntimePropertiesItem, error) {
+	items, err := counted(func(e catalog.Entity, counts count.Counts) TopicRuntimePropertiesItem {
 		return TopicRuntimePropertiesItem{TopicRuntimeProperties{
 			SizeInBytes: size(counts), CreatedAt: e.CreatedAt, UpdatedAt: e.UpdatedAt, ScheduledMessageCount: clamp(counts.Scheduled),
 		}, e.Name}
@@ -103,12 +107,12 @@ func topicRuntimeItems(ctx context.Context, bus *core.Bus, topics []core.Entity)
 	for i := range items {
 		byName[items[i].TopicName] = &items[i]
 	}
-	entities, _, err := bus.List(ctx)
+	entities, _, err := bus.Entities.List(ctx)
 	if err != nil {
 		return nil, err
 	}
-	entities = slices.DeleteFunc(entities, func(e core.Entity) bool { return byName[e.Topic] == nil })
-	counts, err := bus.Counts(ctx, entities, false)
+	entities = slices.DeleteFunc(entities, func(e catalog.Entity) bool { return byName[e.Topic] == nil })
+	counts, err := bus.Counter.Counts(ctx, entities, false)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +122,7 @@ func topicRuntimeItems(ctx context.Context, bus *core.Bus, topics []core.Entity)
 	return items, nil
 }
 
-func (t *TopicRuntimeProperties) addSubscription(e core.Entity, counts core.Counts) {
+func (t *TopicRuntimeProperties) addSubscription(e catalog.Entity, counts count.Counts) {
 	t.SubscriptionCount++
 	if t.SizeInBytes == unknownSize || size(counts) == unknownSize {
 		t.SizeInBytes = unknownSize

@@ -10,6 +10,7 @@ import (
 
 	"github.com/relbus/relbus/internal/broker/endpoint"
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/transport"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/servicebus"
 	"github.com/relbus/relbus/topology"
@@ -68,9 +69,9 @@ func New(t testing.TB, entities servicebus.Topology, options *Options) *Bus {
 	e, err := endpoint.Parse(url)
 	b.must(err)
 	b.URL, b.spy = url, newSpy(definitions)
-	core.Intercept(e, b.spy.watch)
+	transport.Intercept(e, b.spy.watch)
 	t.Cleanup(func() {
-		core.Forget(e)
+		transport.Forget(e)
 		b.should(b.spy.checkFaultsStruck())
 	})
 	b.Client, b.own = b.newClient(), b.newClient()
@@ -142,7 +143,7 @@ func (b *Bus) resolve(path string) mapping.Definition {
 	for _, isFresh := range []bool{false, true} {
 		if isFresh { // The test may have made it since.
 			ctx, cancel := b.within(choreTimeout)
-			entities, _, err := core.BusOf(b.own).List(ctx)
+			entities, _, err := core.BusOf(b.own).Entities.List(ctx)
 			cancel()
 			b.must(err)
 			b.spy.learn(entities)

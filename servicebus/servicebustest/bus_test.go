@@ -105,7 +105,7 @@ func TestOneDayScheduleStaysOfflineInABubble(t *testing.T) {
 	})
 }
 
-func TestWholeRetryLadder(t *testing.T) {
+func TestWholeRetrySchedule(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		bus := servicebustest.New(t, shop, &servicebustest.Options{Timeout: time.Hour})
 		began := time.Now()

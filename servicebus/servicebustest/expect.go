@@ -7,6 +7,9 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/buserr"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/receive"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/servicebus"
 )
@@ -76,7 +79,7 @@ func (b *Bus) WaitDrained(path string) {
 }
 
 func (b *Bus) staysQuiet(changed <-chan struct{}) bool {
-	if core.BusOf(b.own).Endpoint().Memory != "" {
+	if core.BusOf(b.own).Transport.Endpoint.Memory != "" {
 		return true
 	}
 	select {
@@ -90,7 +93,7 @@ func (b *Bus) staysQuiet(changed <-chan struct{}) bool {
 func (b *Bus) ready(d mapping.Definition) (int, error) {
 	ctx, cancel := b.within(choreTimeout)
 	defer cancel()
-	counts, err := core.BusOf(b.own).Counts(ctx, []core.Entity{{Definition: d}}, true)
+	counts, err := core.BusOf(b.own).Counter.Counts(ctx, []catalog.Entity{{Definition: d}}, true)
 	if err != nil {
 		return 0, err
 	}
@@ -134,7 +137,7 @@ func (b *Bus) take(in inbox, n int) (got []*servicebus.ReceivedMessage, err erro
 	defer cancel()
 	for len(got) < n && err == nil {
 		var more []*servicebus.ReceivedMessage
-		more, err = b.takeSome(ctx, in, min(n-len(got), core.MaxReceive))
+		more, err = b.takeSome(ctx, in, min(n-len(got), receive.MaxReceive))
 		got = append(got, more...)
 	}
 	if err != nil && ctx.Err() != nil {
@@ -166,7 +169,7 @@ func (b *Bus) takeSome(ctx context.Context, in inbox, n int) ([]*servicebus.Rece
 	for _, m := range messages {
 		if err := r.CompleteMessage(ctx, m, nil); err == nil {
 			completed = append(completed, m)
-		} else if !core.HasCode(err, core.CodeLockLost) { // That one comes again.
+		} else if !buserr.HasCode(err, buserr.CodeLockLost) { // That one comes again.
 			return completed, err
 		}
 	}
@@ -221,7 +224,7 @@ func (b *Bus) open(ctx context.Context, in inbox) (receiver, error) {
 	}
 }
 
-func isNoSession(err error) bool { return core.HasCode(err, core.CodeTimeout) }
+func isNoSession(err error) bool { return buserr.HasCode(err, buserr.CodeTimeout) }
 
 func bodiesOf(messages []*servicebus.ReceivedMessage) []string {
 	bodies := make([]string, len(messages))

@@ -35,7 +35,7 @@ func (b *Bus) writeReport(w *strings.Builder) error {
 	ctx, cancel := b.within(choreTimeout)
 	defer cancel()
 	bus := core.BusOf(b.own)
-	entities, layout, err := bus.List(ctx)
+	entities, layout, err := bus.Entities.List(ctx)
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (b *Bus) writeReport(w *strings.Builder) error {
 		}
 	}
 
-	counts, err := bus.Counts(ctx, entities, true)
+	counts, err := bus.Counter.Counts(ctx, entities, true)
 	for i, c := range counts {
 		if held := b.spy.held(entities[i].Queue()); c.Ready+held+c.Deferred+c.Scheduled+c.Dead > 0 {
 			fmt.Fprintf(w, "%q now has %d ready, %d with a receiver, %d deferred, %d scheduled, %d dead.\n",

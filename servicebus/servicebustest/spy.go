@@ -6,7 +6,7 @@ import (
 
 	"github.com/relbus/relbus/filter"
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/catalog"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/naming"
@@ -57,7 +57,7 @@ func (s *spy) entities() []mapping.Definition {
 	return s.definitions
 }
 
-func (s *spy) learn(entities []core.Entity) {
+func (s *spy) learn(entities []catalog.Entity) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.definitions = nil

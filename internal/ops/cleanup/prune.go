@@ -6,6 +6,9 @@ import (
 	"slices"
 
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/buserr"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/count"
 	"github.com/relbus/relbus/internal/ops"
 	"github.com/relbus/relbus/internal/view"
 	"github.com/relbus/relbus/mapping"
@@ -22,7 +25,7 @@ type PruneOptions struct {
 }
 
 // reasonToKeep is "" if an entity that holds h may go.
-func (o PruneOptions) reasonToKeep(h core.Holdings) string {
+func (o PruneOptions) reasonToKeep(h count.Holdings) string {
 	switch {
 	case !o.InUse && h.InUse():
 		return "it is in use"
@@ -41,19 +44,19 @@ func (o PruneOptions) reasonToKeep(h core.Holdings) string {
 }
 
 // judge decides whether an entity that holds h is to go.
-func (o PruneOptions) judge(e core.Entity, h core.Holdings) candidate {
+func (o PruneOptions) judge(e catalog.Entity, h count.Holdings) candidate {
 	return candidate{entity: e, hasScheduled: h.Scheduled > 0, PruneRow: view.PruneRow{
 		Entity: view.Path(e.Ref), Kind: e.Kind, SessionStates: h.States, Kept: o.reasonToKeep(h),
-		Messages:    view.Figure{N: h.Messages(), Known: h.Knows(core.CountReady | core.CountLocked | core.CountDeferred | core.CountScheduled)},
-		DeadLetters: view.Figure{N: h.Dead, Known: h.Knows(core.CountDead)},
-		Consumers:   view.Figure{N: h.Consumers, Known: h.Knows(core.CountConsumers)},
+		Messages:    view.Figure{N: h.Messages(), Known: h.Knows(count.Ready | count.Locked | count.Deferred | count.Scheduled)},
+		DeadLetters: view.Figure{N: h.Dead, Known: h.Knows(count.Dead)},
+		Consumers:   view.Figure{N: h.Consumers, Known: h.Knows(count.Consumers)},
 	}}
 }
 
 // candidate is a matched entity, with the decision about it.
 type candidate struct {
 	view.PruneRow
-	entity       core.Entity
+	entity       catalog.Entity
 	hasScheduled bool
 }
 
@@ -77,8 +80,8 @@ func PlanPrune(ctx context.Context, conn ops.Conn, patterns []string, o PruneOpt
 	if len(entities) == 0 {
 		return p, nil
 	}
-	holdings, err := ops.OnBus(ctx, conn, 0, func(ctx context.Context, bus *core.Bus) ([]core.Holdings, error) {
-		return bus.Holdings(ctx, entities)
+	holdings, err := ops.OnBus(ctx, conn, 0, func(ctx context.Context, bus *core.Bus) ([]count.Holdings, error) {
+		return bus.Counter.Holdings(ctx, entities)
 	})
 	if err != nil {
 		return nil, err
@@ -135,12 +138,12 @@ func (p *Prune) Run(ctx context.Context, progress ops.Progress, spared func(view
 				continue
 			}
 			step, cancel := p.conn.Step(ctx)
-			holds, kept, err := bus.DeleteUnless(step, row.entity, func(h core.Holdings) bool { return o.reasonToKeep(h) != "" })
+			holds, kept, err := bus.Entities.DeleteUnless(step, row.entity, func(h count.Holdings) bool { return o.reasonToKeep(h) != "" })
 			cancel()
 			switch {
-			case errors.Is(err, core.ErrInvalid):
+			case errors.Is(err, buserr.ErrInvalid):
 				refusals = errors.Join(refusals, err)
-			case err != nil && !core.HasCode(err, core.CodeNotFound):
+			case err != nil && !buserr.HasCode(err, buserr.CodeNotFound):
 				return err
 			case kept:
 				rows[i] = o.judge(row.entity, holds)
@@ -158,7 +161,7 @@ func (p *Prune) Run(ctx context.Context, progress ops.Progress, spared func(view
 }
 
 // withSubscriptions adds those of each topic among entities.
-func withSubscriptions(ctx context.Context, conn ops.Conn, entities []core.Entity) ([]core.Entity, error) {
+func withSubscriptions(ctx context.Context, conn ops.Conn, entities []catalog.Entity) ([]catalog.Entity, error) {
 	topics := map[string]bool{}
 	for _, e := range entities {
 		if e.Kind == mapping.KindTopic {
@@ -169,7 +172,7 @@ func withSubscriptions(ctx context.Context, conn ops.Conn, entities []core.Entit
 		return entities, nil
 	}
 	all, err := conn.List(ctx)
-	all = slices.DeleteFunc(all, func(e core.Entity) bool { return !topics[e.Topic] })
+	all = slices.DeleteFunc(all, func(e catalog.Entity) bool { return !topics[e.Topic] })
 	return ops.Distinct(append(entities, all...)), err
 }
 

@@ -3,16 +3,17 @@ package cleanup
 import (
 	"testing"
 
-	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/count"
 	"github.com/relbus/relbus/mapping"
 )
 
 func TestWhatPruneKeeps(t *testing.T) {
-	type holdings = core.Holdings
+	type holdings = count.Holdings
 	var (
-		waiting   = holdings{Counts: core.Counts{Ready: 1}}
-		consumed  = holdings{Counts: core.Counts{Consumers: 1}}
-		scheduled = holdings{Counts: core.Counts{Scheduled: 1}}
+		waiting   = holdings{Counts: count.Counts{Ready: 1}}
+		consumed  = holdings{Counts: count.Counts{Consumers: 1}}
+		scheduled = holdings{Counts: count.Counts{Scheduled: 1}}
 		doubtful  = holdings{Doubt: "why"}
 	)
 	for _, test := range []struct {
@@ -28,8 +29,8 @@ func TestWhatPruneKeeps(t *testing.T) {
 		{PruneOptions{Empty: true}, scheduled, holdings{}, [2]string{"it is not empty", "its topic has scheduled messages"}},
 	} {
 		rows := []candidate{
-			test.options.judge(core.Entity{Definition: mapping.Definition{Ref: mapping.TopicRef("t")}}, test.topic),
-			test.options.judge(core.Entity{Definition: mapping.Definition{Ref: mapping.SubscriptionRef("t", "s")}}, test.subscription),
+			test.options.judge(catalog.Entity{Definition: mapping.Definition{Ref: mapping.TopicRef("t")}}, test.topic),
+			test.options.judge(catalog.Entity{Definition: mapping.Definition{Ref: mapping.SubscriptionRef("t", "s")}}, test.subscription),
 		}
 		spareRelatives(rows, test.options)
 		if got := [2]string{rows[0].Kept, rows[1].Kept}; got != test.want {

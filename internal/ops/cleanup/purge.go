@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/count"
 	"github.com/relbus/relbus/internal/ops"
 	"github.com/relbus/relbus/internal/view"
 	"github.com/relbus/relbus/mapping"
@@ -20,7 +22,7 @@ type Purge struct {
 
 	conn ops.Conn
 	// entities has the entity of each row.
-	entities []core.Entity
+	entities []catalog.Entity
 }
 
 // PlanPurge counts the waiting messages of what patterns match. It fails if only topics match, or if a count is unknown.
@@ -29,14 +31,14 @@ func PlanPurge(ctx context.Context, conn ops.Conn, patterns []string) (*Purge, e
 	if err != nil {
 		return nil, err
 	}
-	entities := slices.DeleteFunc(slices.Clone(matched), func(e core.Entity) bool { return e.Kind == mapping.KindTopic })
+	entities := slices.DeleteFunc(slices.Clone(matched), func(e catalog.Entity) bool { return e.Kind == mapping.KindTopic })
 	if len(entities) == 0 && len(matched) > 0 {
 		return nil, ops.Invalidf("%v holds no messages: name its subscriptions, as in %q", matched[0].Ref, matched[0].Name+"/*")
 	}
 	counts, err := conn.ExactCounts(ctx, entities)
 	p := &Purge{Rows: []view.PurgeRow{}, conn: conn}
 	for i := range counts {
-		if err := counts[i].Require(entities[i].Ref, core.CountReady); err != nil {
+		if err := counts[i].Require(entities[i].Ref, count.Ready); err != nil {
 			return nil, err
 		}
 		if counts[i].Ready > 0 {
@@ -51,7 +53,7 @@ func PlanPurge(ctx context.Context, conn ops.Conn, patterns []string) (*Purge, e
 func (p *Purge) Run(ctx context.Context, progress ops.Progress) (purged int, err error) {
 	for i := 0; i < len(p.Rows) && err == nil; i++ {
 		p.Rows[i].Purged, err = ops.OnBus(ctx, p.conn, 0, func(ctx context.Context, bus *core.Bus) (int, error) {
-			return bus.PurgeReady(ctx, p.entities[i])
+			return bus.Counter.PurgeReady(ctx, p.entities[i])
 		})
 		purged += p.Rows[i].Purged
 		progress.Report(i+1, len(p.Rows))

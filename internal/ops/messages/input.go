@@ -10,7 +10,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/send"
 	"github.com/relbus/relbus/internal/format/jsonl"
 	"github.com/relbus/relbus/internal/view"
 	"github.com/relbus/relbus/internal/wire"
@@ -33,7 +33,7 @@ const (
 )
 
 // Input is messages on their way to [Send]. It can be sent once.
-type Input struct{ messages iter.Seq2[core.Copy, error] }
+type Input struct{ messages iter.Seq2[send.Copy, error] }
 
 // FromBody makes an input of one message.
 func FromBody(body []byte, o Overrides) Input { return Input{o.whole(body, nil)} }
@@ -56,7 +56,7 @@ type Overrides struct {
 }
 
 // encode applies the overrides to m, and fails if it cannot be sent.
-func (o Overrides) encode(m *view.Draft) (core.Copy, error) {
+func (o Overrides) encode(m *view.Draft) (send.Copy, error) {
 	m.Override(&o.Fields)
 	// An AMQP 1.0 id that is not text is among the sections, where it would win over the override.
 	if o.Fields.MessageID != nil {
@@ -79,31 +79,31 @@ func (o Overrides) encode(m *view.Draft) (core.Copy, error) {
 	if errors.Is(err, wire.ErrTooLarge) {
 		err = fmt.Errorf("%w: the limits are %d MiB of body and %d KiB of properties", err, wire.MaxBodySize>>20, wire.MaxHeaderSize>>10)
 	}
-	return core.Copy{Message: encoded, Foreign: m.Remainder.Foreign}, err
+	return send.Copy{Message: encoded, Foreign: m.Remainder.Foreign}, err
 }
 
 // read yields the messages of the input. An error comes last.
-func (o Overrides) read(input io.Reader, format Format) iter.Seq2[core.Copy, error] {
+func (o Overrides) read(input io.Reader, format Format) iter.Seq2[send.Copy, error] {
 	if format == Whole || format == Detect {
 		const signature = `{"format":"` + view.MessageFormat + `"`
 		buffered := bufio.NewReader(input)
 		if start, _ := buffered.Peek(len(signature)); format == Whole || string(start) != signature {
 			body, err := io.ReadAll(io.LimitReader(buffered, wire.MaxBodySize+1))
 			if len(body) == 0 && err == nil && format == Detect {
-				return func(func(core.Copy, error) bool) {} // Whatever feeds the pipe had nothing.
+				return func(func(send.Copy, error) bool) {} // Whatever feeds the pipe had nothing.
 			}
 			return o.whole(body, err)
 		}
 		input = buffered
 	}
-	return func(yield func(core.Copy, error) bool) {
+	return func(yield func(send.Copy, error) bool) {
 		for line, err := range jsonl.Lines(input) {
-			var m core.Copy
+			var m send.Copy
 			if err == nil {
 				m, err = o.parseLine(line, format)
 			}
 			if err != nil {
-				yield(core.Copy{}, fmt.Errorf("line %d: %w", line.Number, err))
+				yield(send.Copy{}, fmt.Errorf("line %d: %w", line.Number, err))
 				return
 			}
 			if !yield(m, nil) {
@@ -113,19 +113,19 @@ func (o Overrides) read(input io.Reader, format Format) iter.Seq2[core.Copy, err
 	}
 }
 
-func (o Overrides) parseLine(line jsonl.Line, format Format) (core.Copy, error) {
+func (o Overrides) parseLine(line jsonl.Line, format Format) (send.Copy, error) {
 	if format == Lines {
 		return o.encode(&view.Draft{Message: wire.Message{Body: line.Data}})
 	}
 	m, err := view.ParseMessage(line)
 	if err != nil {
-		return core.Copy{}, err
+		return send.Copy{}, err
 	}
 	return o.encode(m)
 }
 
-func (o Overrides) whole(body []byte, readErr error) iter.Seq2[core.Copy, error] {
-	return func(yield func(core.Copy, error) bool) {
+func (o Overrides) whole(body []byte, readErr error) iter.Seq2[send.Copy, error] {
+	return func(yield func(send.Copy, error) bool) {
 		m, err := o.encode(&view.Draft{Message: wire.Message{Body: body}})
 		yield(m, cmp.Or(readErr, err))
 	}

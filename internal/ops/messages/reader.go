@@ -7,19 +7,22 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/buserr"
+	"github.com/relbus/relbus/internal/core/receive"
+	"github.com/relbus/relbus/internal/core/session"
 	"github.com/relbus/relbus/internal/ops"
 	"github.com/relbus/relbus/internal/view"
 	"github.com/relbus/relbus/mapping"
 )
 
 // MaxPeek is the most messages that one peek can show, since it holds them all meanwhile.
-const MaxPeek = core.MaxReceive
+const MaxPeek = receive.MaxReceive
 
 // ErrHasSessions means that an entity can be read only by session. Its text follows the entity's name.
 var ErrHasSessions = errors.New("has sessions")
 
 // Message is a message that was peeked at or received.
-type Message struct{ received core.Received }
+type Message struct{ received receive.Received }
 
 // Body returns the body, byte for byte. The caller must not change it.
 func (m Message) Body() []byte { return m.received.Message.Body }
@@ -31,7 +34,7 @@ func (m Message) View() *view.Message {
 	return v
 }
 
-func wrap(received []core.Received) []Message {
+func wrap(received []receive.Received) []Message {
 	messages := make([]Message, len(received))
 	for i, r := range received {
 		messages[i] = Message{r}
@@ -50,9 +53,9 @@ type Source struct {
 // Reader reads one queue, subscription, dead-letter queue or session.
 type Reader struct {
 	conn     ops.Conn
-	receiver *core.Receiver
+	receiver *receive.Receiver
 	// session and stopRenewing are nil unless a session is read.
-	session      *core.Session
+	session      *session.Session
 	stopRenewing func()
 }
 
@@ -75,7 +78,7 @@ func Open(ctx context.Context, conn ops.Conn, path string, source Source) (*Read
 	case e.Settings.RequiresSession && !source.DeadLetter:
 		err = ops.Invalidf("%v %w", e.Ref, ErrHasSessions)
 	default:
-		r.receiver, err = bus.NewReceiver(e.Ref, source.DeadLetter, false)
+		r.receiver, err = bus.Receivers.NewReceiver(e.Ref, receive.Options{DeadLetters: source.DeadLetter})
 	}
 	if err != nil {
 		return nil, err
@@ -87,11 +90,11 @@ func Open(ctx context.Context, conn ops.Conn, path string, source Source) (*Read
 func (r *Reader) lockSession(ctx context.Context, bus *core.Bus, ref mapping.Ref, id *string) (err error) {
 	accepting, cancel := r.conn.Step(ctx)
 	defer cancel()
-	var session *core.Session
+	var session *session.Session
 	if id == nil {
-		session, err = bus.AcceptNextSession(accepting, ref, false)
+		session, err = bus.Sessions.AcceptNext(accepting, ref, receive.Options{})
 	} else {
-		session, err = bus.AcceptSession(accepting, ref, *id, false)
+		session, err = bus.Sessions.Accept(accepting, ref, *id, receive.Options{})
 	}
 	if err != nil {
 		return err
@@ -158,21 +161,21 @@ func (r *Reader) Receive(ctx context.Context, o ReceiveOptions, take func([]Mess
 }
 
 // next returns neither messages nor an error if the wait runs out on a working connection.
-func (r *Reader) next(ctx context.Context, n int, wait time.Duration) ([]core.Received, error) {
+func (r *Reader) next(ctx context.Context, n int, wait time.Duration) ([]receive.Received, error) {
 	if wait > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, wait)
 		defer cancel()
 	}
 	batch, err := r.receiver.Receive(ctx, n, time.Millisecond)
-	if errors.Is(err, context.DeadlineExceeded) && !core.HasCode(err, core.CodeConnectionLost) {
+	if errors.Is(err, context.DeadlineExceeded) && !buserr.HasCode(err, buserr.CodeConnectionLost) {
 		return nil, nil
 	}
 	return batch, err
 }
 
 // settle completes a batch that was taken, and gives back one that was not, with no delivery counted.
-func (r *Reader) settle(ctx context.Context, batch []core.Received, takeErr error) error {
+func (r *Reader) settle(ctx context.Context, batch []receive.Received, takeErr error) error {
 	ctx, cancel := r.conn.LastStep(ctx)
 	defer cancel()
 	for _, m := range batch {

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/send"
 	"github.com/relbus/relbus/internal/ops"
 	"github.com/relbus/relbus/mapping"
 )
@@ -30,7 +31,7 @@ func Send(ctx context.Context, conn ops.Conn, target mapping.Ref, input Input, p
 	if _, err := client.NewSender(target.Name, nil); err != nil { // It holds the name to the connection string's EntityPath.
 		return 0, err
 	}
-	sender, err := core.BusOf(client).NewSender(target.Name)
+	sender, err := core.BusOf(client).Senders.NewSender(target.Name)
 	if err != nil {
 		return 0, err
 	}
@@ -60,7 +61,7 @@ func Send(ctx context.Context, conn ops.Conn, target mapping.Ref, input Input, p
 	}
 }
 
-func resend(ctx context.Context, conn ops.Conn, sender *core.Sender, kind mapping.Kind, messages []core.Copy) error {
+func resend(ctx context.Context, conn ops.Conn, sender *send.Sender, kind mapping.Kind, messages []send.Copy) error {
 	ctx, cancel := conn.LastStep(ctx)
 	defer cancel()
 	return sender.Resend(ctx, kind, messages)
@@ -76,14 +77,14 @@ const (
 type outbox struct {
 	mu      sync.Mutex
 	changed sync.Cond
-	waiting []core.Copy
+	waiting []send.Copy
 	bytes   int
 	closed  bool
 	err     error
 }
 
 // put waits for room, and reports whether more is wanted.
-func (o *outbox) put(m core.Copy) bool {
+func (o *outbox) put(m send.Copy) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for !o.closed && len(o.waiting) > 0 && (len(o.waiting) >= sendBatchMessages || o.bytes+len(m.Body) > sendBatchBytes) {
@@ -95,7 +96,7 @@ func (o *outbox) put(m core.Copy) bool {
 }
 
 // take waits for messages. At the end it returns none, and what ended the input.
-func (o *outbox) take() ([]core.Copy, error) {
+func (o *outbox) take() ([]send.Copy, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for !o.closed && len(o.waiting) == 0 {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/count"
 	"github.com/relbus/relbus/internal/ops"
 	"github.com/relbus/relbus/internal/ops/reconcile"
 	"github.com/relbus/relbus/internal/view"
@@ -96,6 +97,6 @@ func (p *Plan) firstLoss(partWay bool) error {
 	return nil
 }
 
-func holdingsOf(h core.Holdings) view.Holdings {
+func holdingsOf(h count.Holdings) view.Holdings {
 	return view.Holdings{Counts: ops.CountsOf(h.Counts), Expired: h.Outgoing, SessionStates: h.States, Doubt: h.Doubt}
 }

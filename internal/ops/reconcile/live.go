@@ -7,6 +7,8 @@ import (
 
 	"github.com/relbus/relbus/filter"
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/names"
 	"github.com/relbus/relbus/internal/view"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/naming"
@@ -17,21 +19,21 @@ import (
 type Live struct {
 	Layout routing.Layout
 	// Entities are those that the layout shows or a record tells of, in order.
-	Entities []core.Entity
+	Entities []catalog.Entity
 
-	byRef     map[mapping.Ref]core.Entity
+	byRef     map[mapping.Ref]catalog.Entity
 	queues    map[string]routing.Queue
 	exchanges map[string]routing.Exchange
 }
 
 // Read lists the virtual host. It needs the management API.
 func Read(ctx context.Context, bus *core.Bus) (*Live, error) {
-	entities, layout, err := bus.List(ctx)
+	entities, layout, err := bus.Entities.List(ctx)
 	if err != nil {
 		return nil, err
 	}
 	l := &Live{
-		Layout: layout, byRef: map[mapping.Ref]core.Entity{},
+		Layout: layout, byRef: map[mapping.Ref]catalog.Entity{},
 		queues: map[string]routing.Queue{}, exchanges: map[string]routing.Exchange{},
 	}
 	for _, queue := range layout.Queues {
@@ -40,12 +42,12 @@ func Read(ctx context.Context, bus *core.Bus) (*Live, error) {
 	for _, exchange := range layout.Exchanges {
 		l.exchanges[exchange.Name] = exchange
 	}
-	for _, e := range slices.Concat(entities, bus.Recorded()) {
+	for _, e := range slices.Concat(entities, bus.Entities.Recorded()) {
 		if _, listed := l.byRef[e.Ref]; !listed {
 			l.byRef[e.Ref], l.Entities = e, append(l.Entities, e)
 		}
 	}
-	slices.SortFunc(l.Entities, func(a, b core.Entity) int { return a.Compare(b.Ref) })
+	slices.SortFunc(l.Entities, func(a, b catalog.Entity) int { return a.Compare(b.Ref) })
 	return l, nil
 }
 
@@ -58,15 +60,15 @@ func (l *Live) Definitions() []mapping.Definition {
 	return definitions
 }
 
-func isStored(e core.Entity) bool { return !e.CreatedAt.IsZero() }
+func isStored(e catalog.Entity) bool { return !e.CreatedAt.IsZero() }
 
 // HasLostItsFilter recognises a subscription with no binding and no record. What it selected is unknown.
-func HasLostItsFilter(e core.Entity) bool {
+func HasLostItsFilter(e catalog.Entity) bool {
 	return e.Kind == mapping.KindSubscription && len(e.Rules) == 0 && !isStored(e)
 }
 
 // isGuess recognises what may be part of another entity, half made or half deleted.
-func isGuess(e core.Entity) bool {
+func isGuess(e catalog.Entity) bool {
 	_, isDeadExchange := naming.ParseDeadLetterExchange(e.Name)
 	return HasLostItsFilter(e) || e.Kind == mapping.KindTopic && isDeadExchange && !isStored(e)
 }
@@ -94,7 +96,7 @@ func (l *Live) has(ref mapping.Ref) bool {
 
 // queueType is that of an entity's queue or, failing that, its dead-letter queue, or "".
 func (l *Live) queueType(ref mapping.Ref) mapping.QueueType {
-	for _, name := range []string{ref.Queue(), core.DeadQueue(ref)} {
+	for _, name := range []string{ref.Queue(), names.DeadQueue(ref)} {
 		if queue, ok := l.queues[name]; ok && queue.Arguments["x-queue-type"] == string(mapping.Quorum) {
 			return mapping.Quorum
 		} else if ok {
@@ -105,8 +107,8 @@ func (l *Live) queueType(ref mapping.Ref) mapping.QueueType {
 }
 
 // remains lists the subscriptions of which only the dead-letter objects are left.
-func (l *Live) remains() []core.Entity {
-	var remains []core.Entity
+func (l *Live) remains() []catalog.Entity {
+	var remains []catalog.Entity
 	for _, exchange := range l.Layout.Exchanges {
 		queue, ok := naming.ParseDeadLetterExchange(exchange.Name)
 		if !ok || l.hasQueue(queue) || l.hasExchange(queue) {
@@ -119,7 +121,7 @@ func (l *Live) remains() []core.Entity {
 			return known
 		})
 		if i >= 0 && !isKnown {
-			remains = append(remains, core.Entity{Definition: mapping.Definition{Ref: subscriptionOf(queue, topics[i]), Rules: []filter.Rule{}}})
+			remains = append(remains, catalog.Entity{Definition: mapping.Definition{Ref: subscriptionOf(queue, topics[i]), Rules: []filter.Rule{}}})
 		}
 	}
 	return remains

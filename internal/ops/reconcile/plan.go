@@ -7,6 +7,10 @@ import (
 	"slices"
 
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/buserr"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/count"
+	"github.com/relbus/relbus/internal/core/entities"
 	"github.com/relbus/relbus/internal/view"
 	"github.com/relbus/relbus/mapping"
 )
@@ -19,9 +23,9 @@ type Step struct {
 	// Add has the missing objects, and Remove the stray ones.
 	Add, Remove []view.Object
 	// Holds is what an entity that is to be removed or recreated has in it.
-	Holds core.Holdings
+	Holds count.Holdings
 
-	current core.Entity
+	current catalog.Entity
 	// early says that the entity must go before the wanted ones can be made.
 	early bool
 }
@@ -72,11 +76,11 @@ func weigh(ctx context.Context, bus *core.Bus, steps []*Step) error {
 	if len(steps) == 0 {
 		return nil
 	}
-	entities := make([]core.Entity, len(steps))
+	entities := make([]catalog.Entity, len(steps))
 	for i, step := range steps {
 		entities[i] = step.current
 	}
-	holdings, err := bus.Holdings(ctx, entities)
+	holdings, err := bus.Counter.Holdings(ctx, entities)
 	for i, holds := range holdings {
 		steps[i].Holds = holds
 	}
@@ -99,7 +103,7 @@ func (p *Plan) compare(live *Live, wanted []mapping.Definition) {
 		}
 		step.Differences = differences(have, d)
 		retyped := slices.ContainsFunc(step.Differences, func(d view.Difference) bool { return d.Type == "setting" && d.Name == "queueType" })
-		if retyped || core.CheckChange(have, d) != nil {
+		if retyped || entities.CheckChange(have, d) != nil {
 			step.Action, step.early, step.Add, step.Remove = view.Recreate, true, nil, nil
 		}
 		if len(step.Differences)+len(step.Add)+len(step.Remove) > 0 {
@@ -122,9 +126,9 @@ func refsOf(definitions []mapping.Definition) map[mapping.Ref]bool {
 
 // others lists the live entities that wanted lacks, and how each collides with
 // it, if it does. A guess that collides is a wanted entity's own part, and is left out.
-func others(live *Live, candidates []core.Entity, wanted []mapping.Definition) ([]core.Entity, map[mapping.Ref]error) {
+func others(live *Live, candidates []catalog.Entity, wanted []mapping.Definition) ([]catalog.Entity, map[mapping.Ref]error) {
 	listed := refsOf(wanted)
-	candidates = slices.DeleteFunc(slices.Clone(candidates), func(e core.Entity) bool { return listed[e.Ref] })
+	candidates = slices.DeleteFunc(slices.Clone(candidates), func(e catalog.Entity) bool { return listed[e.Ref] })
 	all := slices.Clone(wanted)
 	for _, e := range candidates {
 		all = append(all, e.Definition)
@@ -135,7 +139,7 @@ func others(live *Live, candidates []core.Entity, wanted []mapping.Definition) (
 			collisions[c.Second] = fmt.Errorf("%v needs the name %q, which %v has on the broker: rename it, or remove the other with --prune", c.First, c.Object, c.Second)
 		}
 	}
-	return slices.DeleteFunc(candidates, func(e core.Entity) bool {
+	return slices.DeleteFunc(candidates, func(e catalog.Entity) bool {
 		return collisions[e.Ref] != nil && (isGuess(e) || isStored(e) && !live.has(e.Ref))
 	}), collisions
 }
@@ -210,7 +214,7 @@ func (p *Plan) Apply(ctx context.Context, bus *core.Bus, discard bool, progress 
 	done := 0
 	deleteAll := func(steps []*Step) error {
 		for _, step := range inDeletionOrder(steps) {
-			if err := step.delete(ctx, bus, discard); err != nil && !core.HasCode(err, core.CodeNotFound) {
+			if err := step.delete(ctx, bus, discard); err != nil && !buserr.HasCode(err, buserr.CodeNotFound) {
 				return err
 			}
 			done++
@@ -221,7 +225,7 @@ func (p *Plan) Apply(ctx context.Context, bus *core.Bus, discard bool, progress 
 	if err := deleteAll(early); err != nil {
 		return err
 	}
-	if err := bus.Ensure(ctx, p.wanted, false); err != nil {
+	if err := bus.Entities.Ensure(ctx, p.wanted, false); err != nil {
 		return err
 	}
 	done = len(p.Steps) - len(late)
@@ -232,9 +236,9 @@ func (p *Plan) Apply(ctx context.Context, bus *core.Bus, discard bool, progress 
 // delete looks again first, since messages may have come since the plan was made.
 func (s *Step) delete(ctx context.Context, bus *core.Bus, discard bool) error {
 	if discard {
-		return bus.Delete(ctx, s.Ref)
+		return bus.Entities.Delete(ctx, s.Ref)
 	}
-	holds, kept, err := bus.DeleteUnless(ctx, s.current, func(h core.Holdings) bool { return !h.IsVacant() })
+	holds, kept, err := bus.Entities.DeleteUnless(ctx, s.current, func(h count.Holdings) bool { return !h.IsVacant() })
 	if kept {
 		s.Holds = holds
 		return fmt.Errorf("%v: %w", s.Ref, ErrHoldsMessages)

@@ -9,6 +9,7 @@ import (
 	"github.com/relbus/relbus/internal/broker/endpoint"
 	"github.com/relbus/relbus/internal/broker/memory"
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/transport"
 	"github.com/relbus/relbus/internal/ops/reconcile"
 	"github.com/relbus/relbus/internal/view"
 	"github.com/relbus/relbus/mapping"
@@ -23,12 +24,12 @@ func must(t *testing.T, err error) {
 
 func busWith(t *testing.T, entities ...mapping.Entity) *core.Bus {
 	t.Helper()
-	bus := core.New(core.Config{Endpoint: endpoint.Endpoint{Memory: t.Name()}})
+	bus := core.New(transport.Config{Endpoint: endpoint.Endpoint{Memory: t.Name()}})
 	t.Cleanup(func() {
 		must(t, bus.Close(context.Background()))
 		memory.Drop(t.Name())
 	})
-	must(t, bus.Ensure(t.Context(), entities, true))
+	must(t, bus.Entities.Ensure(t.Context(), entities, true))
 	return bus
 }
 
@@ -61,7 +62,7 @@ func TestPartitionsAreFixedAtCreation(t *testing.T) {
 func TestApplySparesAMessageThatCameAfterThePlan(t *testing.T) {
 	bus := busWith(t, mapping.Queue{Name: "q"})
 	p := planFor(t, bus)
-	sender, err := bus.NewSender("q")
+	sender, err := bus.Senders.NewSender("q")
 	must(t, err)
 	must(t, sender.Send(t.Context(), []broker.Message{{}}))
 	if err := p.Apply(t.Context(), bus, false, func(int) {}); !errors.Is(err, reconcile.ErrHoldsMessages) {

@@ -99,14 +99,14 @@ func Verify(ctx context.Context, bus *core.Bus, topology mapping.Topology) (*Rep
 // Repair restores what is missing. It removes nothing, and changes no stored setting or rule.
 func (r *Report) Repair(ctx context.Context, bus *core.Bus) error {
 	if len(r.ensure) > 0 {
-		if err := bus.Ensure(ctx, r.ensure, false); err != nil {
+		if err := bus.Entities.Ensure(ctx, r.ensure, false); err != nil {
 			return err
 		}
 	}
 	if len(r.restore) == 0 {
 		return nil
 	}
-	return bus.DeclareMissing(ctx, r.restore)
+	return bus.Entities.DeclareMissing(ctx, r.restore)
 }
 
 func (r *Report) add(f Finding) { r.Findings = append(r.Findings, f) }

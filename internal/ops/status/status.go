@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/count"
 	"github.com/relbus/relbus/internal/ops"
 	"github.com/relbus/relbus/internal/ops/names"
 	"github.com/relbus/relbus/internal/view"
@@ -34,8 +36,8 @@ func Read(ctx context.Context, conn ops.Conn, patterns []string, o Options) (vie
 	if err != nil {
 		return view.Status{}, err
 	}
-	counts, err := ops.OnBus(ctx, conn, 0, func(ctx context.Context, bus *core.Bus) ([]core.Counts, error) {
-		return bus.Counts(ctx, entities, o.Exact)
+	counts, err := ops.OnBus(ctx, conn, 0, func(ctx context.Context, bus *core.Bus) ([]count.Counts, error) {
+		return bus.Counter.Counts(ctx, entities, o.Exact)
 	})
 	if err != nil {
 		return view.Status{}, err
@@ -55,19 +57,19 @@ func Read(ctx context.Context, conn ops.Conn, patterns []string, o Options) (vie
 
 // Active asks an entity's queues how many messages wait in them. It fails if one does not say.
 func Active(ctx context.Context, conn ops.Conn, entity mapping.Definition) (int, error) {
-	counts, err := conn.ExactCounts(ctx, []core.Entity{{Definition: entity}})
+	counts, err := conn.ExactCounts(ctx, []catalog.Entity{{Definition: entity}})
 	if err != nil {
 		return 0, err
 	}
-	return counts[0].Ready, counts[0].Require(entity.Ref, core.CountReady)
+	return counts[0].Ready, counts[0].Require(entity.Ref, count.Ready)
 }
 
 // selectEntities fails if a pattern matches nothing: a monitor with a mistyped one would never alert.
-func selectEntities(all []core.Entity, patterns []string) ([]core.Entity, error) {
+func selectEntities(all []catalog.Entity, patterns []string) ([]catalog.Entity, error) {
 	if len(patterns) == 0 {
 		return all, nil
 	}
-	var selected []core.Entity
+	var selected []catalog.Entity
 	for _, text := range patterns {
 		pattern, before := names.ParsePattern(text), len(selected)
 		named := names.Readings(pattern.Literal)

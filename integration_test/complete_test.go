@@ -1,0 +1,136 @@
+package integration_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/transport"
+	"github.com/relbus/relbus/servicebus"
+)
+
+var withoutWaiting = &servicebus.ReceiverOptions{CompleteWithoutWaiting: true}
+
+func TestCompleteWaitsForTheBrokerHoweverQuickItsCaller(t *testing.T) {
+	onBroker(t, func(_ *testing.T, f *fixture) {
+		f.queue(servicebus.Settings{}, numbered(1003)...)
+		client, proxy := f.proxied()
+		r := client.receiver("q")
+		messages := client.receive(r, 1003)
+		for _, m := range messages[:1000] {
+			f.ok(r.CompleteMessage(f.ctx, m, nil))
+		}
+		proxy.Freeze()
+		f.equal(errors.Is(r.CompleteMessage(f.within(silence), messages[1000], nil), context.DeadlineExceeded), true)
+		f.equal(errors.Is(r.CompleteMessages(f.within(silence), messages[1001:1002], nil), context.DeadlineExceeded), true)
+		f.ok(client.receiverWith("q", withoutWaiting).CompleteMessage(f.within(receiveDeadline), messages[1002], nil))
+		proxy.Cut()
+		proxy.Thaw()
+		// Each that got a nil from a call that waits is gone, and the others come again.
+		r = f.receiver("q")
+		f.equal(slices.Sorted(slices.Values(f.take(r, 3))), bodiesOf(messages[1000:]))
+		f.holds(r)
+	})
+}
+
+func TestCompleteReportsAConnectionLostUnderIt(t *testing.T) {
+	onBroker(t, func(_ *testing.T, f *fixture) {
+		f.queue(servicebus.Settings{}, "a", "b")
+		client, proxy := f.proxied()
+		r := client.receiver("q")
+		messages := client.receive(r, 2)
+		proxy.Freeze()
+		completed := faultGo(f, func() error { return r.CompleteMessages(f.ctx, messages, nil) })
+		time.Sleep(silence)
+		proxy.Cut()
+		proxy.Thaw()
+		f.failsWith(completed(), servicebus.CodeLockLost, "2 of 2")
+		f.equal(slices.Sorted(slices.Values(f.take(f.receiver("q"), 2))), []string{"a", "b"})
+	})
+}
+
+// slowFlushes makes each round trip that confirms acks slow, and counts them.
+type slowFlushes struct {
+	broker.Conn
+	count *atomic.Int64
+}
+
+type slowReader struct {
+	broker.Reader
+	count *atomic.Int64
+}
+
+func (c slowFlushes) OpenReader(ctx context.Context, queue string, wake chan<- struct{}) (broker.Reader, error) {
+	reader, err := c.Conn.OpenReader(ctx, queue, wake)
+	return slowReader{reader, c.count}, err
+}
+
+func (r slowReader) Flush(ctx context.Context) error {
+	r.count.Add(1)
+	time.Sleep(silence)
+	return r.Reader.Flush(ctx)
+}
+
+func TestCompletesShareRoundTrips(t *testing.T) {
+	conform(t, func(t *testing.T, f *fixture) {
+		var flushes atomic.Int64
+		transport.Intercept(core.BusOf(f.Client).Transport.Endpoint, func(conn broker.Conn) broker.Conn { return slowFlushes{conn, &flushes} })
+		r := f.queue(servicebus.Settings{}, numbered(10_000)...)
+		messages := f.receive(r, 10_000)
+		before := flushes.Load()
+		f.ok(r.CompleteMessages(f.ctx, messages[:5000], nil))
+		var group errgroup.Group
+		for _, m := range messages[5000:] {
+			group.Go(func() error { return r.CompleteMessage(f.ctx, m, nil) })
+		}
+		f.ok(group.Wait())
+		// It takes three or four, and more on a machine that is slow to start the goroutines.
+		if n := flushes.Load() - before; n < 2 || n > 100 {
+			t.Errorf("10,000 completes took %d round trips", n)
+		}
+		f.ok(f.Close(f.ctx))
+		other := f.elsewhere()
+		other.holds(other.receiver("q"))
+	})
+}
+
+func TestCompleteMessagesGoesOnPastAFailure(t *testing.T) {
+	conform(t, func(_ *testing.T, f *fixture) {
+		for _, options := range []*servicebus.ReceiverOptions{nil, withoutWaiting} {
+			f.queue(servicebus.Settings{}, "a", "b", "c")
+			r := f.receiverWith("q", options)
+			messages := f.receive(r, 3)
+			f.ok(r.CompleteMessages(f.ctx, nil, nil))
+			f.ok(r.CompleteMessage(f.ctx, messages[1], nil))
+			f.failsWith(r.CompleteMessages(f.ctx, append(messages, nil), nil), servicebus.CodeLockLost, "2 of 4", "index 1")
+		}
+		f.ok(f.Close(f.ctx))
+		other := f.elsewhere()
+		other.holds(other.receiver("q"))
+	})
+}
+
+func TestUnwaitedCompletesReachTheBrokerBeforeTheNextOwner(t *testing.T) {
+	conform(t, func(_ *testing.T, f *fixture) {
+		f.queue(withSessions)
+		f.send("q", inSession("s", "1", "2", "3", "4")...)
+		session, err := f.AcceptSessionForQueue(f.ctx, "q", "s", &servicebus.SessionReceiverOptions{CompleteWithoutWaiting: true})
+		f.ok(err)
+		messages := f.receive(session, 4)
+		f.ok(session.CompleteMessage(f.ctx, messages[0], nil))
+		f.ok(session.CompleteMessages(f.ctx, messages[1:3], nil))
+		f.ok(session.Close(f.ctx))
+		other := f.elsewhere()
+		other.holds(other.accept("s"), "4")
+
+		_, err = f.NewReceiverForQueue("q", &servicebus.ReceiverOptions{ReceiveMode: servicebus.ReceiveModeReceiveAndDelete, CompleteWithoutWaiting: true})
+		f.fails(err, "nothing to complete")
+	})
+}
