@@ -21,7 +21,9 @@ import (
 const (
 	relbus    = "relbus"
 	processor = "processor"
-	raw       = "raw"
+	// unwaited is relbus with CompleteWithoutWaiting.
+	unwaited = "unwaited"
+	raw      = "raw"
 	// unconfirmed is raw with confirms off: no rival, but a measure of what the broker can take at all.
 	unconfirmed = "unconfirmed"
 	watermill   = "watermill"

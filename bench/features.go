@@ -75,7 +75,7 @@ func measureDefer(ctx context.Context, a *arena, r *report) error {
 			}, n, func(c count.Counts) int { return c.Deferred })
 		}),
 		round(func(receiver *servicebus.Receiver) (float64, error) {
-			return timed(ctx, func(ctx context.Context, n int) error { return complete(ctx, receiver, n) }, n)
+			return timed(ctx, func(ctx context.Context, n int) error { return completeEach(ctx, receiver, n) }, n)
 		}))
 	if err == nil {
 		r.add(row{"ReceiveMessages and defer", a.queueType, "%.0f/s", rates, "relbus completing", plainRates, target{}})

@@ -55,7 +55,7 @@ func parseFlags() (*config, error) {
 	for _, w := range works {
 		names = append(names, w.name)
 	}
-	allTypes, allContenders := []string{"quorum", "classic"}, []string{relbus, processor, raw, unconfirmed, watermill, gocloud}
+	allTypes, allContenders := []string{"quorum", "classic"}, []string{relbus, processor, unwaited, raw, unconfirmed, watermill, gocloud}
 	rows := flag.String("rows", strings.Join(names, ","), "the work to measure")
 	types := flag.String("queues", strings.Join(allTypes, ","), "the queue types")
 	only := flag.String("only", strings.Join(allContenders, ","), "the contenders")
@@ -70,7 +70,7 @@ func parseFlags() (*config, error) {
 	count(&c.size, "size", 1024, "bytes in a message")
 	count(&c.batch, "batch", 1000, "messages in flight in the batch row, and in an offline batch")
 	count(&c.parts, "parts", 10, "the batches or channels that the batch row's messages in flight are shared among")
-	count(&c.callers, "callers", 64, "goroutines that send singly")
+	count(&c.callers, "callers", 64, "goroutines that send or complete singly")
 	count(&c.workers, "workers", 64, "the processor's concurrency")
 	count(&c.backlog, "backlog", 500_000, "the larger backlog; the smaller is a tenth")
 	count(&c.subscriptions, "subscriptions", 1000, "the larger topology; the smaller is a tenth")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -95,6 +96,15 @@ func rawSingly(a *arena) (job, error) {
 }
 
 func rawReceive(a *arena) (job, error) {
+	return rawReceiveThen(a, func(*amqp.Channel) error { return nil })
+}
+
+// rawReceiveAndWait follows each ack with the cheapest round trip, and so knows that the broker has it.
+func rawReceiveAndWait(a *arena) (job, error) {
+	return rawReceiveThen(a, func(ch *amqp.Channel) error { return ch.Qos(prefetch, 0, false) })
+}
+
+func rawReceiveThen(a *arena, afterAck func(*amqp.Channel) error) (job, error) {
 	conn, err := a.dial()
 	return func(ctx context.Context, n int) error {
 		ch, err := conn.Channel()
@@ -109,7 +119,7 @@ func rawReceive(a *arena) (job, error) {
 		if err != nil {
 			return err
 		}
-		return each(ctx, deliveries, n, func(d amqp.Delivery) error { return d.Ack(false) })
+		return each(ctx, deliveries, n, func(d amqp.Delivery) error { return cmp.Or(d.Ack(false), afterAck(ch)) })
 	}, err
 }
 

@@ -45,15 +45,20 @@ func relbusSingly(a *arena) (job, error) {
 	}), err
 }
 
-func relbusReceive(a *arena) (job, error) {
-	return func(ctx context.Context, n int) error {
-		receiver, err := a.client.NewReceiverForQueue(queue, nil)
-		if err != nil {
-			return err
-		}
-		a.later(func() error { return receiver.Close(ctx) })
-		return complete(ctx, receiver, n)
-	}, nil
+// completion is a way to receive and complete n messages.
+type completion func(ctx context.Context, receiver *servicebus.Receiver, n int) error
+
+func relbusReceive(options *servicebus.ReceiverOptions, complete completion) func(*arena) (job, error) {
+	return func(a *arena) (job, error) {
+		return func(ctx context.Context, n int) error {
+			receiver, err := a.client.NewReceiverForQueue(queue, options)
+			if err != nil {
+				return err
+			}
+			a.later(func() error { return receiver.Close(ctx) })
+			return complete(ctx, receiver, n)
+		}, nil
+	}
 }
 
 func drain(ctx context.Context, client *servicebus.Client, n int) error {
@@ -61,27 +66,52 @@ func drain(ctx context.Context, client *servicebus.Client, n int) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(complete(ctx, receiver, n), receiver.Close(ctx))
+	return errors.Join(completeInBatches(ctx, receiver, n), receiver.Close(ctx))
 }
 
-func complete(ctx context.Context, receiver *servicebus.Receiver, n int) error {
+func completeInBatches(ctx context.Context, receiver *servicebus.Receiver, n int) error {
+	return receiveBatches(ctx, receiver, n, func(batch []*servicebus.ReceivedMessage) error { return receiver.CompleteMessages(ctx, batch, nil) })
+}
+
+func completeEach(ctx context.Context, receiver *servicebus.Receiver, n int) error {
 	return settle(ctx, receiver, n, func(m *servicebus.ReceivedMessage) error { return receiver.CompleteMessage(ctx, m, nil) })
+}
+
+// completeConcurrently shares each batch out among callers goroutines, which complete one message at a time.
+func completeConcurrently(callers int) completion {
+	return func(ctx context.Context, receiver *servicebus.Receiver, n int) error {
+		return receiveBatches(ctx, receiver, n, func(batch []*servicebus.ReceivedMessage) error {
+			var next atomic.Int64
+			return singly(callers, func(ctx context.Context) error {
+				return receiver.CompleteMessage(ctx, batch[next.Add(1)-1], nil)
+			})(ctx, len(batch))
+		})
+	}
 }
 
 // settle receives n messages, and gives each to do.
 func settle(ctx context.Context, receiver *servicebus.Receiver, n int, do func(*servicebus.ReceivedMessage) error) error {
-	for n > 0 {
-		// Half the prefetch, so that the broker sends the next batch meanwhile.
-		messages, err := receiver.ReceiveMessages(ctx, min(n, prefetch/2), nil)
-		if err != nil {
-			return err
-		}
-		for _, m := range messages {
+	return receiveBatches(ctx, receiver, n, func(batch []*servicebus.ReceivedMessage) error {
+		for _, m := range batch {
 			if err := do(m); err != nil {
 				return err
 			}
 		}
-		n -= len(messages)
+		return nil
+	})
+}
+
+func receiveBatches(ctx context.Context, receiver *servicebus.Receiver, n int, do func([]*servicebus.ReceivedMessage) error) error {
+	for n > 0 {
+		// Half the prefetch, so that the broker sends the next batch meanwhile.
+		batch, err := receiver.ReceiveMessages(ctx, min(n, prefetch/2), nil)
+		if err == nil {
+			err = do(batch)
+		}
+		if err != nil {
+			return err
+		}
+		n -= len(batch)
 	}
 	return nil
 }
@@ -118,5 +148,5 @@ func relbusOffline(a *arena) (job, error) {
 		return nil, err
 	}
 	receiver, err := a.client.NewReceiverForQueue(queue, nil)
-	return inTurns(a.batch, send, func(ctx context.Context, n int) error { return complete(ctx, receiver, n) }), err
+	return inTurns(a.batch, send, func(ctx context.Context, n int) error { return completeEach(ctx, receiver, n) }), err
 }

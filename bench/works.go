@@ -23,6 +23,7 @@ var works = []work{
 	{"concurrent", measureConcurrent},
 	{"latency", measureLatency},
 	{"receive", measureReceive},
+	{"complete", measureComplete},
 	{"schedule", measureSchedule},
 	{"defer", measureDefer},
 	{"offline", measureOffline},
@@ -66,23 +67,40 @@ func measureConcurrent(ctx context.Context, a *arena, r *report) error {
 
 func measureReceive(ctx context.Context, a *arena, r *report) error {
 	got, err := a.race(ctx, a.messages, []entry{
-		{relbus, relbusReceive}, {processor, relbusProcess}, {raw, rawReceive}, {watermill, watermillReceive}, {gocloud, gocloudReceive},
-	}, func(ctx context.Context, receive job, n int) (float64, error) {
-		if err := a.fill(ctx, n); err != nil {
-			return 0, err
-		}
-		opened := len(a.closers)
-		rate, err := timed(ctx, receive, n)
-		time.Sleep(50 * time.Millisecond) // Watermill's Close can overtake its last ack.
-		if err := errors.Join(err, a.closeFrom(opened)); err != nil {
-			return 0, err
-		}
-		return rate, a.check(0)
-	})
-	targets := []against{{raw, atLeast(0.95)}, {betterPeer(got), atLeast(1)}}
-	r.addRates("ReceiveMessages and complete", a.queueType, got, relbus, targets...)
-	r.addRates("processor", a.queueType, got, processor, targets...)
+		{relbus, relbusReceive(nil, completeInBatches)},
+		{unwaited, relbusReceive(&servicebus.ReceiverOptions{CompleteWithoutWaiting: true}, completeEach)},
+		{processor, relbusProcess}, {raw, rawReceive}, {watermill, watermillReceive}, {gocloud, gocloudReceive},
+	}, a.receiveTurn)
+	peer := against{betterPeer(got), atLeast(1)}
+	r.addRates("CompleteMessages", a.queueType, got, relbus, against{raw, atLeast(1.2)}, peer)
+	r.addRates("CompleteWithoutWaiting", a.queueType, got, unwaited, against{raw, atLeast(1.2)}, peer)
+	r.addRates("processor", a.queueType, got, processor, against{raw, atLeast(0.95)}, peer)
 	return err
+}
+
+// measureComplete sets CompleteMessage, which waits for the broker, beside raw doing so, and raw not doing so.
+func measureComplete(ctx context.Context, a *arena, r *report) error {
+	got, err := a.race(ctx, a.singles, []entry{{relbus, relbusReceive(nil, completeEach)}, {raw, rawReceiveAndWait}}, a.receiveTurn)
+	r.add(row{"CompleteMessage, one at a time", a.queueType, "%.0f/s", got[relbus], "raw with a round trip after each ack", got[raw], atLeast(0.95)})
+	if err != nil {
+		return err
+	}
+	got, err = a.race(ctx, a.messages, []entry{{relbus, relbusReceive(nil, completeConcurrently(a.callers))}, {raw, rawReceive}}, a.receiveTurn)
+	r.add(row{fmt.Sprintf("CompleteMessage, %d goroutines", a.callers), a.queueType, "%.0f/s", got[relbus], raw, got[raw], target{}})
+	return err
+}
+
+func (a *arena) receiveTurn(ctx context.Context, receive job, n int) (float64, error) {
+	if err := a.fill(ctx, n); err != nil {
+		return 0, err
+	}
+	opened := len(a.closers)
+	rate, err := timed(ctx, receive, n)
+	time.Sleep(50 * time.Millisecond) // Watermill's Close can overtake its last ack.
+	if err := errors.Join(err, a.closeFrom(opened)); err != nil {
+		return 0, err
+	}
+	return rate, a.check(0)
 }
 
 func measureOffline(ctx context.Context, a *arena, r *report) error {
