@@ -33,7 +33,7 @@ type conn struct {
 	idleCalls idleChannels
 	// stragglers has an element for each abandoned round trip that has given up its slot.
 	stragglers chan struct{}
-	lanes      *lanes
+	publishing *channelPool
 	maxReaders int
 	done       chan struct{}
 	closeOnce  sync.Once
@@ -49,7 +49,7 @@ func newConn(connection *amqp.Connection, s *socket, streams *streamSupport, bud
 	channels := int(connection.Config.ChannelMax)
 	callChannels := max(1, min(channels/8, maxCallChannels))
 	stragglers := min(channels/8, maxStragglers)
-	publishChannels := max(1, min(channels/4, maxPublishChannels))
+	publishers := max(1, min(channels/4, maxPublishChannels))
 	version, _ := connection.Properties["version"].(string)
 	c := &conn{
 		amqp:       connection,
@@ -60,11 +60,11 @@ func newConn(connection *amqp.Connection, s *socket, streams *streamSupport, bud
 		streams:    streams,
 		budget:     budget,
 		stragglers: make(chan struct{}, stragglers),
-		maxReaders: channels - callChannels - stragglers - publishChannels,
+		maxReaders: channels - callChannels - stragglers - publishers,
 		done:       make(chan struct{}),
 		readers:    map[*reader]struct{}{},
 	}
-	c.lanes = &lanes{conn: c, limit: publishChannels, open: map[laneID]*lane{}}
+	c.publishing = &channelPool{conn: c, limit: publishers, open: map[channelID]*publishChannel{}}
 	if isClosed(budget.limited) {
 		c.economize()
 	} else {
@@ -85,7 +85,7 @@ func newConn(connection *amqp.Connection, s *socket, streams *streamSupport, bud
 // what the broker allows, and so leaves the rest to readers.
 func (c *conn) economize() {
 	allowed := c.budget.allowed()
-	c.lanes.shrink(max(2, allowed/8))
+	c.publishing.shrink(max(2, allowed/8))
 	calls := min(cap(c.calls), max(1, allowed/16))
 	for range cap(c.calls) - calls {
 		select {

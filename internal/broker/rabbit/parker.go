@@ -15,10 +15,10 @@ const electionTime = 500 * time.Millisecond
 type parker struct {
 	reader *reader
 	probe  probe
-	// changed tells tend that what is due may have changed.
+	// changed tells run that what is due may have changed.
 	changed chan struct{}
-	// tending says that tend has been started. The reader's turn guards it.
-	tending bool
+	// isRunning says that run has been started. The reader's turn guards it.
+	isRunning bool
 }
 
 func newParker(r *reader) *parker {
@@ -33,17 +33,17 @@ func (p *parker) watch(c *consumer) {
 		return
 	}
 	r.mu.Lock()
-	r.parking.add(&holder{tag: c.tag, source: c.source, first: c.first, held: r.ledger.heldBy(c.source)}, time.Now())
+	r.parking.add(&holder{tag: c.tag, source: c.source, first: c.first, held: r.acks.heldBy(c.source)}, time.Now())
 	needed := len(r.parking.holders) > 0 && r.err == nil
 	r.mu.Unlock()
-	if needed && !p.tending {
-		p.tending = r.conn.spawn(p.tend)
+	if needed && !p.isRunning {
+		p.isRunning = r.conn.spawn(p.run)
 	}
 	notify(p.changed)
 }
 
-// tend parks holders as they fall due, until the channel closes.
-func (p *parker) tend() {
+// run parks holders as they fall due, until the channel closes.
+func (p *parker) run() {
 	r := p.reader
 	for {
 		var due <-chan time.Time
@@ -55,7 +55,7 @@ func (p *parker) tend() {
 		r.mu.Unlock()
 		select {
 		case <-due:
-			p.tendTo(h)
+			p.parkOrUnpark(h)
 		case <-p.changed:
 		case <-r.ended:
 			return
@@ -63,7 +63,7 @@ func (p *parker) tend() {
 	}
 }
 
-func (p *parker) tendTo(h *holder) {
+func (p *parker) parkOrUnpark(h *holder) {
 	r := p.reader
 	r.mu.Lock()
 	isDue, hasRoom := r.parking.holders[h.source] == h && !time.Now().Before(h.due), h.hasRoom
@@ -122,7 +122,7 @@ func (p *parker) park(h *holder) {
 	if r.burst.pending() > maxCommands { // A verdict that the broker has set aside would follow the consume.
 		r.parking.postpone(now.Add(parkDelay))
 	}
-	parks := r.parking.park(h, c, r.ledger.queued, limit, now)
+	parks := r.parking.park(h, c, r.acks.queued, limit, now)
 	r.mu.Unlock()
 	r.sending.Unlock()
 	if !parks {

@@ -122,6 +122,6 @@ func TestADeliveryWaitsForOneToAParkedConsumer(t *testing.T) {
 	time.Sleep(parkDelay)
 	r.accept(&amqp.Delivery{DeliveryTag: 1}, 1)
 	running.Wait()
-	f.check(len(r.ledger.queued) == 0, "neither is taken for dropped")
+	f.check(len(r.acks.queued) == 0, "neither is taken for dropped")
 	f.check(len(r.inbox) == 2 && r.inbox[0].Tag == 1, "they keep their order")
 }

@@ -18,7 +18,7 @@ var bodyLimitReply = regexp.MustCompile(`message size \d+ is larger than (?:conf
 // publication is one call of Publish.
 type publication struct {
 	conn      *conn
-	lane      *lane
+	via       *publishChannel
 	messages  []broker.Message
 	mandatory bool
 	// flights has an element for each message, with no confirm if that was not written.
@@ -33,15 +33,15 @@ func (c *conn) Publish(ctx context.Context, exchange string, messages []broker.M
 	if err := checkName("exchange name", exchange); err != nil {
 		return slices.Repeat([]error{err}, len(messages))
 	}
-	l, err := c.lanes.acquire(ctx, exchange, len(messages))
+	l, err := c.publishing.acquire(ctx, exchange, len(messages))
 	if err != nil {
 		return slices.Repeat([]error{err}, len(messages))
 	}
-	defer c.lanes.release(l, len(messages))
+	defer c.publishing.release(l, len(messages))
 	c.socket.publishers.Add(1)
 	defer c.socket.publishers.Add(-1)
 
-	p := publication{conn: c, lane: l, messages: messages, mandatory: mandatory, flights: make([]flight, len(messages))}
+	p := publication{conn: c, via: l, messages: messages, mandatory: mandatory, flights: make([]flight, len(messages))}
 	p.writeAll(ctx)
 	p.awaitConfirms(ctx)
 	for i, err := range p.errs {
@@ -77,13 +77,13 @@ func (p *publication) write(ctx context.Context, f *flight, m *broker.Message, p
 		return err
 	}
 	if !p.mandatory {
-		if f.confirm, err = p.lane.channel.PublishWithDeferredConfirm(p.lane.exchange, m.Key, false, false, *publishing); err != nil {
+		if f.confirm, err = p.via.channel.PublishWithDeferredConfirm(p.via.exchange, m.Key, false, false, *publishing); err != nil {
 			return p.closedError(m)
 		}
 		return nil
 	}
 	for {
-		twin, err := p.lane.returns.launch(f, p.lane.exchange, m.Key, publishing)
+		twin, err := p.via.returns.launch(f, p.via.exchange, m.Key, publishing)
 		if err != nil {
 			return p.closedError(m)
 		}
@@ -96,7 +96,7 @@ func (p *publication) write(ctx context.Context, f *flight, m *broker.Message, p
 		if err != nil {
 			return err
 		}
-		p.lane.returns.land(twin)
+		p.via.returns.land(twin)
 	}
 }
 
@@ -117,24 +117,24 @@ func (p *publication) awaitConfirms(ctx context.Context) {
 			continue
 		}
 		switch {
-		case p.mandatory && p.lane.returns.land(f):
+		case p.mandatory && p.via.returns.land(f):
 			p.fail(i, broker.ErrUnroutable)
 		case f.confirm.Acked():
-		case p.lane.channel.IsClosed(): // The library reports this as a nack too.
+		case p.via.channel.IsClosed(): // The library reports this as a nack too.
 			p.fail(i, p.closedError(&p.messages[i]))
 		default:
 			p.fail(i, broker.ErrNacked)
 		}
 	}
 	if p.mandatory && len(abandoned) > 0 {
-		p.lane.returns.landLater(p.conn, abandoned)
+		p.via.returns.landLater(p.conn, abandoned)
 	}
 }
 
-// closedError says what the closing of the lane means for m. Where the broker
+// closedError says what the closing of the channel means for m. Where the broker
 // refused one message, the others only lost their channel.
 func (p *publication) closedError(m *broker.Message) error {
-	reply := p.lane.channel.cause()
+	reply := p.via.channel.cause()
 	text := replyText(reply)
 	_, topic, aboutTopic := strings.Cut(text, "access to topic ")
 	innocent := aboutTopic && !strings.HasPrefix(topic, clipReply("'"+m.Key+"'"))

@@ -27,7 +27,7 @@ type reader struct {
 	conn  *conn
 	queue string
 	wake  chan<- struct{}
-	// verdicts tells run that the ledger has some to send.
+	// verdicts tells run that the ackTracker has some to send.
 	verdicts chan struct{}
 	// ended is closed when the channel is.
 	ended  chan struct{}
@@ -43,14 +43,14 @@ type reader struct {
 
 	consuming atomic.Bool
 
-	// sending keeps frames in the order that the ledger gave them.
+	// sending keeps frames in the order that the ackTracker gave them.
 	sending sync.Mutex
 	frames  []settlement
 	burst   burst
 
 	mu      sync.Mutex
 	inbox   []broker.Delivery
-	ledger  ledger
+	acks    ackTracker
 	parking parking
 	// inReturns says that a quorum queue had had the consumers' last delivery back before.
 	inReturns bool
@@ -267,17 +267,17 @@ func (r *reader) accept(d *amqp.Delivery, source int) {
 	notify(r.wake)
 }
 
-// record enters a delivery in the ledger. The caller holds r.mu, which it may release meanwhile.
+// record enters a delivery in the ackTracker. The caller holds r.mu, which it may release meanwhile.
 func (r *reader) record(tag uint64, source int) {
 	// Each parked consumer has a pump of its own, so the delivery before this one may
-	// still be on its way. The ledger would take it for dropped, and requeue it.
-	for waited := time.Duration(0); tag > r.ledger.last+1 && r.parking.countParked() > 0 && waited < overtakeTime; waited += time.Millisecond {
+	// still be on its way. The ackTracker would take it for dropped, and requeue it.
+	for waited := time.Duration(0); tag > r.acks.last+1 && r.parking.countParked() > 0 && waited < overtakeTime; waited += time.Millisecond {
 		r.mu.Unlock()
 		r.pause(time.Millisecond)
 		r.mu.Lock()
 	}
-	r.ledger.deliver(tag, source)
-	if len(r.ledger.queued) > 0 {
+	r.acks.deliver(tag, source)
+	if len(r.acks.queued) > 0 {
 		notify(r.verdicts)
 	}
 }
@@ -332,7 +332,7 @@ func (r *reader) awaitDeliveries(c *consumer) {
 	start := time.Now()
 	for held, lastNews := -1, start; time.Since(lastNews) < applyTime && !r.channel.IsClosed(); r.pause(time.Millisecond) {
 		r.mu.Lock()
-		now, inReturns := r.ledger.heldBy(c.source), r.inReturns
+		now, inReturns := r.acks.heldBy(c.source), r.inReturns
 		r.mu.Unlock()
 		room := c.prefetch - now
 		if room <= 0 || !inReturns && (!r.conn.isVersion3() || room <= maxRequeueRun || time.Since(start) > requeueTimeout) {
@@ -394,7 +394,7 @@ func (r *reader) Close(ctx context.Context) {
 		// Left to the closing channel, a quorum queue would take them back consumer by consumer, in any order.
 		if r.cancel() == nil {
 			r.mu.Lock()
-			r.ledger.requeueAll()
+			r.acks.requeueAll()
 			r.mu.Unlock()
 			r.finishVerdicts()
 		}

@@ -67,20 +67,20 @@ func (r *reader) Settle(tag uint64, verdict broker.Verdict) error {
 	if r.err != nil {
 		return r.err
 	}
-	if !r.ledger.settle(tag, verdict) {
+	if !r.acks.settle(tag, verdict) {
 		return refusef(broker.CodePrecondition, "the reader holds no delivery with tag %d", tag)
 	}
 	// Verdicts that wait a moment gather into fewer commands. Flush does not wait for them.
 	var linger time.Duration
-	switch queued := len(r.ledger.queued); {
+	switch queued := len(r.acks.queued); {
 	case verdict == broker.Requeue && !r.consuming.Load():
 		linger = requeueLinger
-	case verdict == broker.Ack && queued < len(r.ledger.unsettled)/ackShare:
+	case verdict == broker.Ack && queued < len(r.acks.unsettled)/ackShare:
 		linger = ackLinger
 	}
 	if linger == 0 {
 		notify(r.verdicts)
-	} else if len(r.ledger.queued) == 1 {
+	} else if len(r.acks.queued) == 1 {
 		time.AfterFunc(linger, func() { notify(r.verdicts) })
 	}
 	return nil
@@ -105,13 +105,13 @@ func (r *reader) sendUnlessParked(anyway bool) *holder {
 	defer r.sending.Unlock()
 	r.mu.Lock()
 	if len(r.parking.holders) > 0 {
-		if h := r.parking.inTheWay(r.ledger.queued); h != nil && !anyway {
+		if h := r.parking.inTheWay(r.acks.queued); h != nil && !anyway {
 			r.mu.Unlock()
 			return h
 		}
-		r.parking.sending(r.ledger.queued, time.Now())
+		r.parking.sending(r.acks.queued, time.Now())
 	}
-	r.frames = r.ledger.drain(r.frames[:0])
+	r.frames = r.acks.drain(r.frames[:0])
 	r.mu.Unlock()
 	if len(r.frames) > 0 {
 		r.sendFrames()

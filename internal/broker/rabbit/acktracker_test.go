@@ -10,10 +10,10 @@ import (
 )
 
 // The frames, read as a broker reads them, must give each tag its own verdict.
-func TestLedgerSettlesExactlyWhatItWasTold(t *testing.T) {
+func TestAckTrackerSettlesExactlyWhatItWasTold(t *testing.T) {
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		var l ledger
+		var l ackTracker
 		var last uint64
 		var unsettled, wantRequeues, gotRequeues []uint64
 		atBroker := map[uint64]bool{}
@@ -67,8 +67,8 @@ func TestLedgerSettlesExactlyWhatItWasTold(t *testing.T) {
 	}
 }
 
-func TestLedgerCoalesces(t *testing.T) {
-	var l ledger
+func TestAckTrackerCoalesces(t *testing.T) {
+	var l ackTracker
 	for tag := range uint64(100) {
 		l.deliver(tag+1, 1)
 	}

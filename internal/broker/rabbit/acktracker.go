@@ -25,8 +25,8 @@ type settlement struct {
 	commands int
 }
 
-// ledger tracks a channel's delivery tags, and turns verdicts into as few frames as is safe.
-type ledger struct {
+// ackTracker tracks a channel's delivery tags, and turns verdicts into as few frames as is safe.
+type ackTracker struct {
 	unsettled map[uint64]int // to source
 	last      uint64         // the highest tag delivered
 	floor     uint64         // no tag up to here is unsettled
@@ -34,7 +34,7 @@ type ledger struct {
 	requeues  []settlement // scratch space for drain
 }
 
-func (l *ledger) deliver(tag uint64, source int) {
+func (l *ackTracker) deliver(tag uint64, source int) {
 	// The library drops a delivery that trails its consumer's cancellation. It
 	// must go back to the queue before a multiple ack can cover it.
 	for missed := l.last + 1; missed < tag; missed++ {
@@ -48,7 +48,7 @@ func (l *ledger) deliver(tag uint64, source int) {
 }
 
 // settle queues a verdict, and reports whether the tag was unsettled.
-func (l *ledger) settle(tag uint64, verdict broker.Verdict) bool {
+func (l *ackTracker) settle(tag uint64, verdict broker.Verdict) bool {
 	source, held := l.unsettled[tag]
 	if held {
 		delete(l.unsettled, tag)
@@ -57,12 +57,12 @@ func (l *ledger) settle(tag uint64, verdict broker.Verdict) bool {
 	return held
 }
 
-func (l *ledger) queue(tag uint64, verdict broker.Verdict, source int) {
+func (l *ackTracker) queue(tag uint64, verdict broker.Verdict, source int) {
 	l.queued = append(l.queued, settlement{tag: tag, verdict: verdict, source: source, count: 1, commands: 1})
 }
 
 // heldBy counts a source's deliveries for which no verdict has been sent.
-func (l *ledger) heldBy(source int) (held int) {
+func (l *ackTracker) heldBy(source int) (held int) {
 	for _, from := range l.unsettled {
 		if from == source {
 			held++
@@ -77,7 +77,7 @@ func (l *ledger) heldBy(source int) (held int) {
 }
 
 // requeueAll gives every unsettled delivery back, oldest first.
-func (l *ledger) requeueAll() {
+func (l *ackTracker) requeueAll() {
 	for _, tag := range slices.Sorted(maps.Keys(l.unsettled)) {
 		l.settle(tag, broker.Requeue)
 	}
@@ -86,7 +86,7 @@ func (l *ledger) requeueAll() {
 // drain appends the frames for the queued verdicts: rejects and single acks,
 // then one ack for all that lie below every unsettled or requeued tag, then the
 // requeues in their order.
-func (l *ledger) drain(frames []settlement) []settlement {
+func (l *ackTracker) drain(frames []settlement) []settlement {
 	for l.floor < l.last {
 		if _, held := l.unsettled[l.floor+1]; held {
 			break
@@ -121,7 +121,7 @@ func (l *ledger) drain(frames []settlement) []settlement {
 	return l.appendRequeues(frames)
 }
 
-func (l *ledger) appendRequeues(frames []settlement) []settlement {
+func (l *ackTracker) appendRequeues(frames []settlement) []settlement {
 	ascending := slices.IsSortedFunc(l.requeues, func(a, b settlement) int { return cmp.Compare(a.tag, b.tag) })
 	for i, s := range l.requeues {
 		if i > 0 && ascending && s.tag <= l.floor {
