@@ -25,9 +25,9 @@ func BenchmarkBrokerPublish(b *testing.B) {
 			b.Run(queueType+"/"+load.name, func(b *testing.B) {
 				url := testbroker.VHost(b)
 				s, raw := newBrokerConn(b, url), rawChannel(b, url)
-				seamMust(b, raw.Confirm(false))
+				must(b, raw.Confirm(false))
 				_, err := s.DeclareQueue(b.Context(), routing.Queue{Name: "bench", Arguments: routing.Table{"x-queue-type": queueType}})
-				seamMust(b, err)
+				must(b, err)
 				messages := slices.Repeat([]broker.Message{{Key: "bench", Body: make([]byte, 1024)}}, load.batch)
 				round := func(send func() error) time.Duration {
 					start := time.Now()

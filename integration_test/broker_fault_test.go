@@ -37,11 +37,11 @@ func dialBroker(t testing.TB, url string) (broker.Conn, error) {
 func newBrokerConn(t testing.TB, url string) brokerConn {
 	t.Helper()
 	conn, err := dialBroker(t, url)
-	seamMust(t, err)
+	must(t, err)
 	_, err = conn.DeclareQueue(t.Context(), routing.Queue{Name: "q"})
-	seamMust(t, err)
+	must(t, err)
 	s := brokerConn{conn, t}
-	seamMust(t, s.send(t.Context(), broker.Message{Key: "nowhere"})) // It opens the channel.
+	must(t, s.send(t.Context(), broker.Message{Key: "nowhere"})) // It opens the channel.
 	return s
 }
 
@@ -52,7 +52,7 @@ func (s brokerConn) send(ctx context.Context, messages ...broker.Message) error 
 func (s brokerConn) ready() int {
 	s.t.Helper()
 	stats, err := s.StatQueue(s.t.Context(), "q")
-	seamMust(s.t, err)
+	must(s.t, err)
 	return stats.Ready
 }
 
@@ -60,11 +60,11 @@ func (s brokerConn) reader() (broker.Reader, <-chan struct{}) {
 	s.t.Helper()
 	wake := make(chan struct{}, 1)
 	r, err := s.OpenReader(s.t.Context(), "q", wake)
-	seamMust(s.t, err)
+	must(s.t, err)
 	return r, wake
 }
 
-func seamMust(t testing.TB, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -97,10 +97,10 @@ func briefly(t testing.TB) context.Context {
 func rawChannel(t testing.TB, url string) *amqp.Channel {
 	t.Helper()
 	conn, err := amqp.Dial(url)
-	seamMust(t, err)
+	must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	ch, err := conn.Channel()
-	seamMust(t, err)
+	must(t, err)
 	return ch
 }
 
@@ -127,7 +127,7 @@ func TestBrokerBlockedSocket(t *testing.T) {
 	r.Close(briefly(t))
 
 	proxy.Thaw()
-	seamMust(t, s.send(t.Context(), broker.Message{Key: "q"}))
+	must(t, s.send(t.Context(), broker.Message{Key: "q"}))
 	if ready := s.ready(); ready > offered/4 {
 		t.Errorf("%d of %d abandoned messages were sent after all", ready, offered)
 	}
@@ -165,7 +165,7 @@ func TestBrokerAbandonedReturnIsNotPinnedOnItsTwin(t *testing.T) {
 	wantError(t, "a marker", s.send(briefly(t), broker.Message{Key: "q"}), context.DeadlineExceeded)
 	awaitTrue(t, "the probe has been routed", func() bool { return direct.ready() == 1 })
 
-	seamMust(t, direct.DeclareExclusive(t.Context(), "late"))
+	must(t, direct.DeclareExclusive(t.Context(), "late"))
 	defer time.AfterFunc(100*time.Millisecond, proxy.Thaw).Stop()
 	wantError(t, "the second probe", errors.Join(s.Publish(t.Context(), "", probe, true)...), nil)
 }
@@ -173,7 +173,7 @@ func TestBrokerAbandonedReturnIsNotPinnedOnItsTwin(t *testing.T) {
 func TestBrokerAbandonedGetIsLeftForTake(t *testing.T) {
 	proxy := testbroker.NewProxy(t, testbroker.VHost(t))
 	s := newBrokerConn(t, proxy.URL())
-	seamMust(t, s.send(t.Context(), broker.Message{Key: "q"}))
+	must(t, s.send(t.Context(), broker.Message{Key: "q"}))
 	r, wake := s.reader()
 	proxy.HoldReplies()
 	_, _, err := r.Get(briefly(t))
@@ -229,7 +229,7 @@ func TestBrokerDialRotates(t *testing.T) {
 	dialer := rabbit.NewDialer(e)
 	for range 2 {
 		conn, err := dialer.Dial(t.Context(), strings.Repeat("é", 1000))
-		seamMust(t, err)
+		must(t, err)
 		conn.Close()
 	}
 	if got := []int{silent.Dials(), refusing.Dials(), good.Dials()}; !slices.Equal(got, []int{2, 2, 2}) {
@@ -262,7 +262,7 @@ func TestBrokerNoInputClosesTheConnection(t *testing.T) {
 	}
 
 	long := strings.Repeat("\xff", 255)
-	seamMust(t, s.send(ctx, broker.Message{
+	must(t, s.send(ctx, broker.Message{
 		Key: "q", MessageID: long, Optional: &broker.Details{CorrelationID: long, Type: long, Timestamp: time.Unix(-1, 0)},
 		Headers: routing.Table{long: long, "big": make([]byte, 110<<10), "int": 1 << 40},
 	}))
@@ -274,26 +274,26 @@ func TestBrokerNoInputClosesTheConnection(t *testing.T) {
 	if err := r.Settle(d.Tag+1, broker.Ack); err == nil {
 		t.Error("Settle took a tag that was never delivered")
 	}
-	seamMust(t, r.Flush(ctx))
+	must(t, r.Flush(ctx))
 }
 
 func TestBrokerForeignTypes(t *testing.T) {
 	url := testbroker.VHost(t)
 	s, raw := newBrokerConn(t, url), rawChannel(t, url)
-	seamMust(t, raw.QueueBind("q", "", "amq.headers", false, amqp.Table{"n": int32(1)}))
-	seamMust(t, raw.Publish("amq.headers", "", false, false, amqp.Publishing{Headers: amqp.Table{
+	must(t, raw.QueueBind("q", "", "amq.headers", false, amqp.Table{"n": int32(1)}))
+	must(t, raw.Publish("amq.headers", "", false, false, amqp.Publishing{Headers: amqp.Table{
 		"n": int32(1), "price": []any{amqp.Decimal{Scale: 2, Value: 150}}, broker.SequenceHeader: "theirs",
 	}}))
 	awaitTrue(t, "the message arrives", func() bool { return s.ready() == 1 })
 	r, _ := s.reader()
 	d, _, err := r.Get(t.Context())
-	seamMust(t, err)
+	must(t, err)
 	if price, _ := d.Headers["price"].([]any); !slices.Equal(price, []any{1.5}) || d.Headers[broker.SequenceHeader] != "theirs" {
 		t.Errorf("got the headers %v", d.Headers)
 	}
 
 	arguments := routing.Table{"n": int64(1)}
-	seamMust(t, s.Unbind(t.Context(), routing.Binding{Source: "amq.headers", Destination: "q", Arguments: arguments}))
+	must(t, s.Unbind(t.Context(), routing.Binding{Source: "amq.headers", Destination: "q", Arguments: arguments}))
 	errs := s.Publish(t.Context(), "amq.headers", []broker.Message{{Headers: arguments}}, true)
 	wantError(t, "after unbinding a 32-bit argument", errors.Join(errs...), broker.ErrUnroutable)
 }
@@ -303,14 +303,14 @@ func TestBrokerStreamMadeAnew(t *testing.T) {
 	var from broker.Position
 	for _, records := range []int{5, 2} {
 		_, err := s.DeclareQueue(t.Context(), routing.Queue{Name: "s", Arguments: routing.Table{"x-queue-type": "stream"}})
-		seamMust(t, err)
-		seamMust(t, s.send(t.Context(), slices.Repeat([]broker.Message{{Key: "s"}}, records)...))
+		must(t, err)
+		must(t, s.send(t.Context(), slices.Repeat([]broker.Message{{Key: "s"}}, records)...))
 		read := 0
 		from.Offset, err = s.ReadStream(t.Context(), "s", from, func(int64, []byte) { read++ })
 		if err != nil || read != records || from.Offset != int64(records) {
 			t.Errorf("read %d records up to %d, want %d: %v", read, from.Offset, records, err)
 		}
-		seamMust(t, s.DeleteQueue(t.Context(), "s"))
+		must(t, s.DeleteQueue(t.Context(), "s"))
 	}
 }
 
@@ -319,7 +319,7 @@ func TestBrokerInspectorPages(t *testing.T) {
 	s := newBrokerConn(t, url)
 	const exchanges = 1100
 	for i := range exchanges {
-		seamMust(t, s.DeclareExchange(t.Context(), routing.Exchange{Name: strconv.Itoa(i), Type: routing.Fanout}))
+		must(t, s.DeclareExchange(t.Context(), routing.Exchange{Name: strconv.Itoa(i), Type: routing.Fanout}))
 	}
 	e := testbroker.Endpoint(t, url)
 	layout, err := rabbit.NewInspector(e).Layout(t.Context())

@@ -54,7 +54,7 @@ func checkAStrictNode(t *testing.T, node *testbroker.Node, dir string, tlsPort i
 	t.Run("Permissions", func(t *testing.T) { checkPermissions(t, testbroker.VHostOn(t, node.URL())) })
 	t.Run("GuessedManagementAddress", func(t *testing.T) {
 		url, _, _ := strings.Cut(node.URL(), "?")
-		seamMust(t, management.New(testbroker.Endpoint(t, url)).Get(t.Context(), nil, nil, "whoami"))
+		must(t, management.New(testbroker.Endpoint(t, url)).Get(t.Context(), nil, nil, "whoami"))
 	})
 }
 
@@ -64,7 +64,7 @@ func checkTLS(t *testing.T, node *testbroker.Node, dir string, port int) {
 	identity := "&certfile=" + dir + "/guest.pem&keyfile=" + dir + "/guest.key"
 	for _, url := range []string{secure + trust + identity, secure + trust + identity + "&auth_mechanism=external"} {
 		s := newBrokerConn(t, url)
-		seamMust(t, s.send(t.Context(), broker.Message{Key: "q", Body: make([]byte, 60_000)}))
+		must(t, s.send(t.Context(), broker.Message{Key: "q", Body: make([]byte, 60_000)}))
 	}
 	for hint, url := range map[string]string{
 		"cacertfile":               secure + identity[1:],
@@ -109,8 +109,8 @@ func checkFewChannels(t *testing.T, url string) {
 	var wg sync.WaitGroup
 	for i := range exchanges {
 		name := strconv.Itoa(i)
-		seamMust(t, s.DeclareExchange(t.Context(), routing.Exchange{Name: name, Type: routing.Fanout}))
-		seamMust(t, s.Bind(t.Context(), routing.Binding{Source: name, Destination: "q"}))
+		must(t, s.DeclareExchange(t.Context(), routing.Exchange{Name: name, Type: routing.Fanout}))
+		must(t, s.Bind(t.Context(), routing.Binding{Source: name, Destination: "q"}))
 		wg.Go(func() {
 			for range rounds {
 				wantError(t, "Publish", errors.Join(s.Publish(t.Context(), name, []broker.Message{{}}, true)...), nil)
@@ -129,7 +129,7 @@ func checkPermissions(t *testing.T, url string) {
 	newBrokerConn(t, url)
 	e := testbroker.Endpoint(t, url)
 	put := func(body map[string]string, path ...string) {
-		seamMust(t, management.New(e).Do(t.Context(), http.MethodPut, body, nil, path...))
+		must(t, management.New(e).Do(t.Context(), http.MethodPut, body, nil, path...))
 	}
 	put(map[string]string{"password": "pw", "tags": ""}, "users", "worker")
 	url = strings.Replace(url, "guest:guest", "worker:pw", 1)
@@ -140,7 +140,7 @@ func checkPermissions(t *testing.T, url string) {
 	put(map[string]string{"configure": "^$", "write": `^amq\.topic$`, "read": "^q$"}, "permissions", e.VHost, "worker")
 	put(map[string]string{"exchange": "amq.topic", "write": "^mine$", "read": ".*"}, "topic-permissions", e.VHost, "worker")
 	conn, err := dialBroker(t, url)
-	seamMust(t, err)
+	must(t, err)
 	if errs := conn.Publish(t.Context(), "amq.direct", []broker.Message{{}}, false); !broker.Is(errs[0], broker.CodeAccessRefused) {
 		t.Errorf("a forbidden exchange: %v", errs)
 	}
@@ -149,13 +149,13 @@ func checkPermissions(t *testing.T, url string) {
 		t.Errorf("a forbidden key and an allowed one: %v", errs)
 	}
 	r, _ := brokerConn{conn, t}.reader()
-	seamMust(t, r.Start(t.Context(), 1))
+	must(t, r.Start(t.Context(), 1))
 }
 
-// seamQueueOnALostNode needs three nodes, and leaves one stopped.
-func seamQueueOnALostNode(t *testing.T, nodes []*testbroker.Node) {
+// queueOnALostNode needs three nodes, and leaves one stopped.
+func queueOnALostNode(t *testing.T, nodes []*testbroker.Node) {
 	home := newBrokerConn(t, nodes[0].URL())
-	seamMust(t, home.send(t.Context(), broker.Message{Key: "q"}))
+	must(t, home.send(t.Context(), broker.Message{Key: "q"}))
 	s := newBrokerConn(t, nodes[1].URL())
 
 	nodes[0].Kill()
@@ -171,9 +171,9 @@ func seamQueueOnALostNode(t *testing.T, nodes []*testbroker.Node) {
 	wg.Wait()
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second) // The broker would take a minute.
 	defer cancel()
-	seamMust(t, s.StatExchange(ctx, "amq.direct"))
+	must(t, s.StatExchange(ctx, "amq.direct"))
 	_, err := dialBroker(t, testbroker.ClusterURL(nodes...))
-	seamMust(t, err)
+	must(t, err)
 
 	nodes[0].Start()
 	awaitTrue(t, "the message is back", func() bool {
@@ -191,7 +191,7 @@ func writeCertificates(t *testing.T) (dir string) {
 	var caKey *ecdsa.PrivateKey
 	for _, name := range []string{"ca", "server", "guest"} {
 		key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-		seamMust(t, err)
+		must(t, err)
 		template := &x509.Certificate{
 			Subject:   pkix.Name{CommonName: name},
 			NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
@@ -202,14 +202,14 @@ func writeCertificates(t *testing.T) (dir string) {
 			ca, caKey = template, key
 		}
 		certificate, err := x509.CreateCertificate(rand.Reader, template, ca, key.Public(), caKey)
-		seamMust(t, err)
+		must(t, err)
 		private, err := x509.MarshalPKCS8PrivateKey(key)
-		seamMust(t, err)
+		must(t, err)
 		for suffix, block := range map[string]*pem.Block{
 			".pem": {Type: "CERTIFICATE", Bytes: certificate},
 			".key": {Type: "PRIVATE KEY", Bytes: private},
 		} {
-			seamMust(t, os.WriteFile(filepath.Join(dir, name+suffix), pem.EncodeToMemory(block), 0o600))
+			must(t, os.WriteFile(filepath.Join(dir, name+suffix), pem.EncodeToMemory(block), 0o600))
 		}
 	}
 	return dir

@@ -11,7 +11,7 @@ import (
 // the connections of one client land on different nodes. It returns its address.
 func startBalancer(t *testing.T, hosts []string) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	seamMust(t, err)
+	must(t, err)
 	var goroutines sync.WaitGroup
 	pipe := func(from, to net.Conn) {
 		_, _ = io.Copy(to, from) // However it ends, the other direction must end too.

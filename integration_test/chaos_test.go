@@ -4,6 +4,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -54,7 +55,8 @@ func TestChaosInFull(t *testing.T) {
 		})
 		t.Run("HeldWhileTheLeaderDies", func(t *testing.T) { heldWhileTheLeaderDies(t, nodes) })
 		t.Run("HeldOnALostNode", func(t *testing.T) { heldOnALostNode(t, nodes) })
-		t.Run("QueueOnALostNode", func(t *testing.T) { seamQueueOnALostNode(t, nodes) })
+		t.Run("LockOnALostNode", func(t *testing.T) { lockOnALostNode(t, nodes) })
+		t.Run("QueueOnALostNode", func(t *testing.T) { queueOnALostNode(t, nodes) })
 	})
 }
 
@@ -74,6 +76,36 @@ func heldOnALostNode(t *testing.T, nodes []*testbroker.Node) {
 	if len(messages) != 1 {
 		t.Errorf("the message that a lost node's receiver held did not come back: %v", err)
 	}
+}
+
+// lockOnALostNode kills the node of a session's owner, whose lock the cluster then keeps until that node is back.
+func lockOnALostNode(t *testing.T, nodes []*testbroker.Node) {
+	first, second, third := newFixture(t, nodes[1].URL()), newFixture(t, nodes[0].URL()), newFixture(t, nodes[2].URL())
+	second.queue(withSessions)
+	second.send("q", inSession("s", "work")...)
+	first.receiveOne(first.accept("s"))
+	time.Sleep(time.Second)
+	nodes[1].Kill()
+	restart := sync.OnceFunc(nodes[1].Start)
+	defer restart()
+
+	var session *servicebus.SessionReceiver
+	second.until("the session has a new owner", func() bool {
+		var err error
+		if session, err = second.AcceptNextSessionForQueue(second.within(10*time.Second), "q", nil); err != nil {
+			t.Log(err)
+		}
+		return err == nil
+	})
+	second.holds(session, "work")
+	for range 2 { // While the node is down, and once it has freed the lock's first queue.
+		_, err := third.AcceptSessionForQueue(third.ctx, "q", "s", nil)
+		third.fails(err, "locked by another receiver")
+		second.ok(session.RenewSessionLock(second.ctx, nil))
+		restart()
+	}
+	second.ok(session.Close(second.ctx))
+	third.accept("s")
 }
 
 // heldWhileTheLeaderDies completes messages while their queue elects a leader. Cancelling

@@ -110,16 +110,16 @@ type childProcess struct {
 func startChild(t *testing.T, job childJob, hear func(line string)) *childProcess {
 	t.Helper()
 	self, err := os.Executable()
-	seamMust(t, err)
+	must(t, err)
 	encoded, err := json.Marshal(job)
-	seamMust(t, err)
+	must(t, err)
 	p := &childProcess{cmd: exec.Command(self), gone: make(chan struct{})}
 	p.cmd.Env, p.cmd.Stderr = append(os.Environ(), childVariable+"="+string(encoded)), os.Stderr
 	p.input, err = p.cmd.StdinPipe()
-	seamMust(t, err)
+	must(t, err)
 	output, err := p.cmd.StdoutPipe()
-	seamMust(t, err)
-	seamMust(t, p.cmd.Start())
+	must(t, err)
+	must(t, p.cmd.Start())
 	go func() {
 		defer close(p.gone)
 		lines := bufio.NewScanner(output)

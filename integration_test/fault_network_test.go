@@ -246,7 +246,7 @@ func TestFaultAbandonedCallsLeaveNothingBehind(t *testing.T) {
 func faultURL(t *testing.T, connectionString string, change func(*url.URL)) string {
 	t.Helper()
 	u, err := url.Parse(connectionString)
-	seamMust(t, err)
+	must(t, err)
 	change(u)
 	return u.String()
 }

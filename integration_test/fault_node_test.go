@@ -46,11 +46,11 @@ func faultOn(t *testing.T, node *testbroker.Node, queueType string) *fixture {
 
 func faultTLS(t *testing.T, dir string, port int) {
 	pem, err := os.ReadFile(dir + "/ca.pem")
-	seamMust(t, err)
+	must(t, err)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(pem)
 	certificate, err := tls.LoadX509KeyPair(dir+"/guest.pem", dir+"/guest.key")
-	seamMust(t, err)
+	must(t, err)
 	certificates := []tls.Certificate{certificate}
 
 	address := "127.0.0.1:" + strconv.Itoa(port)
@@ -79,7 +79,7 @@ func faultTLS(t *testing.T, dir string, port int) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			client, err := servicebus.NewClientFromConnectionString(c.url, &c.options)
-			seamMust(t, err)
+			must(t, err)
 			defer client.Close(t.Context())
 			f := &fixture{Client: client, t: t, ctx: t.Context()}
 			if c.refusal != "" {

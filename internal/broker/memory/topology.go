@@ -56,7 +56,7 @@ func (c *conn) DeclareQueue(ctx context.Context, declared routing.Queue) (stats 
 
 func (c *conn) DeclareExclusive(ctx context.Context, name string) error {
 	return c.do(ctx, func(*Broker) error {
-		q, err := c.declare(routing.Queue{Name: name, Arguments: routing.Table{"x-max-length": 0}}, c)
+		q, err := c.declare(routing.Queue{Name: name, Arguments: routing.Table{"x-max-length": 0, "x-overflow": "drop-head"}}, c)
 		if err == nil {
 			c.exclusive[q] = struct{}{}
 		}

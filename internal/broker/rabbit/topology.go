@@ -49,8 +49,8 @@ func (c *conn) DeclareQueue(ctx context.Context, queue routing.Queue) (broker.Qu
 
 func (c *conn) DeclareExclusive(ctx context.Context, name string) error {
 	_, err := c.queueCall(ctx, name, func(ch *channel) (amqp.Queue, error) {
-		// The type is stated because a virtual host's default may not allow exclusivity.
-		return ch.QueueDeclare(name, false, false, true, false, amqp.Table{"x-queue-type": "classic", "x-max-length": int64(0)})
+		// The type is stated because a virtual host's default may not allow exclusivity, and the overflow because a policy's may refuse.
+		return ch.QueueDeclare(name, false, false, true, false, amqp.Table{"x-queue-type": "classic", "x-max-length": int64(0), "x-overflow": "drop-head"})
 	})
 	return err
 }

@@ -33,6 +33,11 @@ func QueueLock(queue string) string { return Helper(naming.RoleLock, "", queue) 
 // CreationLock is held by the process that creates a queue, until that can be trusted with a message.
 func CreationLock(queue string) string { return Helper(naming.RoleLock, "new", queue) }
 
+// SpareLock is the nth queue that stands in for that of a lock, counted from 1.
+func SpareLock(lock string, n int) string {
+	return Helper(naming.RoleLock, "spare"+strconv.Itoa(n), naming.Digest(lock))
+}
+
 // DeferredQueue holds the messages that were deferred from queue.
 func DeferredQueue(queue string) string { return Helper(naming.RoleDeferred, "", queue) }
 

@@ -126,7 +126,7 @@ func (a *acceptor) tryTicket(ctx context.Context, id string) (opened *opening, i
 	// Look before locking, which costs the broker far more.
 	stats, err := a.tr.Objects.Stat(ctx, a.sessionQueue(id))
 	switch {
-	case err != nil && !buserr.IsMissing(err), stats.Consumers > 0:
+	case err != nil && !buserr.IsMissing(err), stats.Consumers > 0 && stats.Ready == 0:
 		return nil, false, err
 	case stats.Ready == 0:
 		return nil, a.retireIfFree(ctx, id), nil
@@ -156,7 +156,7 @@ func (a *acceptor) ensureQueue(ctx context.Context, id string) error {
 // open takes over a session's queue, under its lock. With onlyIfBusy it returns nil if that is empty.
 func (a *acceptor) open(ctx context.Context, id string, lock *transport.Lock, onlyIfBusy bool) (*opening, error) {
 	queue := a.sessionQueue(id)
-	if err := a.awaitHandover(ctx, queue); err != nil {
+	if err := a.awaitHandover(ctx, queue, lock); err != nil {
 		return nil, err
 	}
 	cursor, err := a.Queues.OpenCursor(ctx, queue)
@@ -189,13 +189,17 @@ func (a *acceptor) open(ctx context.Context, id string, lock *transport.Lock, on
 
 // awaitHandover waits until no earlier owner consumes from the queue: the
 // broker may free a dead one's lock before it has taken back its messages.
-func (a *acceptor) awaitHandover(ctx context.Context, queue string) error {
+func (a *acceptor) awaitHandover(ctx context.Context, queue string, lock *transport.Lock) error {
 	for start := time.Now(); ; {
 		stats, err := a.tr.Objects.Stat(ctx, queue)
 		if err != nil || stats.Consumers == 0 {
 			return err
 		}
 		if time.Since(start) > handoverTimeout {
+			// A quorum queue goes on counting the consumers of a node that is down. Before RabbitMQ 4.3 it takes their messages back at once.
+			if lock.IsInherited() && !lock.Version().AtLeast(broker.Version{4, 3}) {
+				return nil
+			}
 			return buserr.SessionCannotBeLocked.Mark(buserr.Errorf(buserr.CodeLockLost, "the session's last owner still has its messages: try again"))
 		}
 		if err := a.tr.Tasks.Sleep(ctx, syncx.MinPoll); err != nil {

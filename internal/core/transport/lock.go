@@ -13,8 +13,9 @@ import (
 type Lock struct {
 	locks *Locks
 	name  string
-	// conn owns the queue.
-	conn broker.Conn
+	// conn owns the queue, which has the lock's name or is one of its spares.
+	conn  broker.Conn
+	queue string
 	// answered is closed once conn's declaration is no longer under way.
 	answered chan struct{}
 }
@@ -25,6 +26,12 @@ func (l *Lock) Lost() <-chan struct{} { return l.conn.Done() }
 // IsLost reports whether Lost is closed.
 func (l *Lock) IsLost() bool { return IsGone(l.conn) }
 
+// IsInherited reports whether an earlier holder's node is down.
+func (l *Lock) IsInherited() bool { return l.queue != l.name }
+
+// Version is that of the broker in which the lock is held.
+func (l *Lock) Version() broker.Version { return l.conn.Version() }
+
 // DeleteQueue deletes a queue on the lock's own connection, so that it cannot happen once the lock is lost.
 func (l *Lock) DeleteQueue(ctx context.Context, name string) error {
 	return l.conn.DeleteQueue(ctx, name)
@@ -32,16 +39,16 @@ func (l *Lock) DeleteQueue(ctx context.Context, name string) error {
 
 // declare sees the declaration through even if ctx ends. Otherwise Release could
 // overtake it, and leave the lock taken for as long as the connection lives.
-func (l *Lock) declare(ctx context.Context, conn broker.Conn) error {
+func (l *Lock) declare(ctx context.Context, conn broker.Conn, queue string) error {
 	var answer error
 	answered := make(chan struct{})
 	if !l.locks.tasks.Go(func() {
 		defer close(answered)
-		answer = conn.DeclareExclusive(l.locks.tasks.UntilStopped(), l.name)
+		answer = conn.DeclareExclusive(l.locks.tasks.UntilStopped(), queue)
 	}) {
 		return buserr.ErrClosed
 	}
-	l.conn, l.answered = conn, answered
+	l.conn, l.queue, l.answered = conn, queue, answered
 	select {
 	case <-answered:
 		return answer
@@ -91,7 +98,7 @@ func (l *Lock) Release(ctx context.Context) {
 			defer l.locks.forget(l.name)
 			<-l.answered
 			// No timeout: giving up would keep the lock. If the connection is gone, so is the queue.
-			return l.conn.DeleteQueue(l.locks.tasks.UntilStopped(), l.name)
+			return l.conn.DeleteQueue(l.locks.tasks.UntilStopped(), l.queue)
 		})
 	}
 }
@@ -126,7 +133,7 @@ func ConfirmLock(ctx context.Context) error {
 	if !isGuarded {
 		return nil
 	}
-	_, err := l.conn.StatQueue(ctx, l.name)
+	_, err := l.conn.StatQueue(ctx, l.queue)
 	if err != nil && ctx.Err() == nil {
 		l.stop(errLockGone)
 	}

@@ -3,19 +3,37 @@ package transport
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core/buserr"
+	"github.com/relbus/relbus/internal/core/names"
 	"github.com/relbus/relbus/internal/core/syncx"
 )
 
+const (
+	// spareLocks is how many nodes can be down with one lock's queue on each.
+	spareLocks = 2
+	// deadLockTimeout is how long a lock's queue that refuses a probe has to show that its node is up.
+	deadLockTimeout = time.Second
+	// deadLockMemory is how long such a queue is not given that time again.
+	deadLockMemory = time.Minute
+)
+
 // Locks takes locks that exclude other goroutines and other processes.
+//
+// A cluster on Khepri, the default from RabbitMQ 4.2, keeps the exclusive queues of a node that is down
+// until that is back. So each lock has spare queues, which stand in for those that are dead. Whoever has
+// declared one of a lock's queues then probes the others, and holds the lock only if none of those is alive.
 type Locks struct {
 	control   *Conn
 	publisher *Publisher
 	tasks     *syncx.Tasks
+	// dead has when each dead queue was last seen to be so.
+	dead syncx.Cache[time.Time]
 
 	// mu guards held, the names that this client has or is asking for. The
 	// broker would grant a lock again to the connection that has it.
@@ -33,27 +51,72 @@ func (ls *Locks) TryAcquire(ctx context.Context, name string, quietly bool) (*Lo
 	if taken {
 		return nil, nil //nolint:nilnil // Not getting the lock is no error.
 	}
-	l := &Lock{locks: ls, name: name}
-	if quietly {
-		if taken, _ = ls.publisher.Probe(ctx, name); taken {
+	l, queues := &Lock{locks: ls, name: name}, []string{name}
+	for i := 1; i <= spareLocks && !ls.publisher.isOffline; i++ {
+		queues = append(queues, names.SpareLock(name, i))
+	}
+	for i, queue := range queues {
+		declared, err := ls.tryDeclare(ctx, l, queue, quietly)
+		if declared && !ls.isAnyAlive(ctx, slices.Delete(queues, i, i+1)) {
+			return l, nil
+		}
+		if declared || err != nil || !ls.isDead(ctx, queue) {
 			l.Release(ctx)
-			return nil, nil //nolint:nilnil // As above.
+			return nil, err
 		}
 	}
-	err := ls.control.Do(ctx, func(conn broker.Conn) error { return l.declare(ctx, conn) })
-	if err == nil {
-		return l, nil
+	l.Release(ctx)
+	return nil, fmt.Errorf("%w: the lock %q is held on nodes that are down: start them, or remove them from the cluster", broker.ErrUnavailable, name)
+}
+
+// tryDeclare reports false, with no error, if the queue exists.
+func (ls *Locks) tryDeclare(ctx context.Context, l *Lock, queue string, quietly bool) (bool, error) {
+	if quietly || ls.dead.Contains(queue) {
+		if exists, _ := ls.publisher.Probe(ctx, queue); exists {
+			return false, nil
+		}
 	}
+	err := ls.control.Do(ctx, func(conn broker.Conn) error { return l.declare(ctx, conn, queue) })
 	// After any other error the queue may have been declared all the same.
-	taken = broker.Is(err, broker.CodeLocked)
-	if taken || buserr.IsDenied(err) || errors.Is(err, broker.ErrQueueLimit) {
+	exists := broker.Is(err, broker.CodeLocked)
+	if exists || buserr.IsDenied(err) || errors.Is(err, broker.ErrQueueLimit) {
 		l.conn = nil
 	}
-	l.Release(ctx)
-	if taken {
-		err = nil
+	return err == nil, buserr.Ignore(err, broker.CodeLocked)
+}
+
+// isAnyAlive takes a queue of which nothing can be found out for absent, or a user who may not probe could have no lock.
+func (ls *Locks) isAnyAlive(ctx context.Context, queues []string) bool {
+	if len(queues) == 0 {
+		return false
 	}
-	return nil, err
+	for i, answer := range ls.publisher.probe(ctx, queues...) {
+		if answer == probeTaken || answer == probeRefused && !ls.isDead(ctx, queues[i]) {
+			return true
+		}
+	}
+	return false
+}
+
+// isDead reports whether a lock's queue is on a node that is down. Such a queue refuses
+// a probe, and unlike one that a policy makes refuse, does not answer a passive declare.
+func (ls *Locks) isDead(ctx context.Context, queue string) bool {
+	if ls.publisher.isOffline || ls.publisher.probe(ctx, queue)[0] != probeRefused {
+		ls.dead.Remove(queue)
+		return false
+	}
+	if seen, found := ls.dead.Get(queue); found && time.Since(seen) < deadLockMemory {
+		return true
+	}
+	conn := ls.control.Current()
+	// This outlasts a caller with a short deadline, who would otherwise never find out.
+	return conn != nil && ls.tasks.FinishWithin(ctx, deadLockTimeout, func(ctx context.Context) error {
+		if _, err := conn.StatQueue(ctx, queue); err == nil || ctx.Err() == nil {
+			return errors.New("it answers")
+		}
+		ls.dead.Add(queue, time.Now())
+		return nil
+	}) == nil
 }
 
 // Acquire waits for a lock. A user who may not declare queues gets one that excludes nobody, and so

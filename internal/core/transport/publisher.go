@@ -81,23 +81,49 @@ func (p *Publisher) Deliver(ctx context.Context, messages ...broker.Message) err
 // only queues that ignore one. A passive declare would tell as well, but writes
 // an error to the broker's log for each miss. The answer may be unknown.
 func (p *Publisher) Probe(ctx context.Context, queue string) (exists, known bool) {
+	answer := p.probe(ctx, queue)[0]
+	return answer == probeTaken || answer == probeRefused, answer != probeUnknown
+}
+
+// probeAnswer is what became of a probe.
+type probeAnswer uint8
+
+const (
+	probeUnknown probeAnswer = iota
+	probeUnrouted
+	probeTaken
+	// probeRefused is the answer for a queue on a node that is down, and for one of length 0 that a policy makes refuse.
+	probeRefused
+)
+
+func (p *Publisher) probe(ctx context.Context, queues ...string) []probeAnswer {
+	answers, probes := make([]probeAnswer, len(queues)), make([]broker.Message, len(queues))
 	if p.probesDenied.Load() || p.IsBlocked() {
-		return false, false
+		return answers
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	conn, err := p.conn.Get(ctx)
 	if err != nil {
-		return false, false
+		return answers
 	}
-	errs := conn.Publish(ctx, "", []broker.Message{{Key: queue}}, true)
-	if errs == nil || errors.Is(errs[0], broker.ErrNacked) { // A policy can make a queue of length 0 refuse.
-		return true, true
+	for i, queue := range queues {
+		probes[i].Key = queue
 	}
-	if buserr.IsDenied(errs[0]) {
-		p.probesDenied.Store(true)
+	errs := conn.Publish(ctx, "", probes, true)
+	for i := range answers {
+		switch {
+		case errs == nil || errs[i] == nil:
+			answers[i] = probeTaken
+		case errors.Is(errs[i], broker.ErrNacked):
+			answers[i] = probeRefused
+		case errors.Is(errs[i], broker.ErrUnroutable):
+			answers[i] = probeUnrouted
+		case buserr.IsDenied(errs[i]):
+			p.probesDenied.Store(true)
+		}
 	}
-	return false, errors.Is(errs[0], broker.ErrUnroutable)
+	return answers
 }
 
 // AwaitBinding returns once publishes will be routed by some new bindings, of which it is

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"time"
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/broker/endpoint"
@@ -62,7 +63,7 @@ func New(config Config) *Transport {
 	t.Conns = newConns(config, dialer, t.Process, t.Tasks, t.Log)
 	t.Publisher = &Publisher{conn: t.Conns.publishing, tasks: t.Tasks, isOffline: t.IsOffline()}
 	t.Objects = &Objects{conns: t.Conns}
-	t.Locks = &Locks{control: t.Conns.Control, publisher: t.Publisher, tasks: t.Tasks, held: map[string]bool{}}
+	t.Locks = &Locks{control: t.Conns.Control, publisher: t.Publisher, tasks: t.Tasks, dead: syncx.NewCache[time.Time](), held: map[string]bool{}}
 	return t
 }
 
