@@ -4,6 +4,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -80,7 +81,10 @@ func heldOnALostNode(t *testing.T, nodes []*testbroker.Node) {
 
 // lockOnALostNode kills the node of a session's owner, whose lock the cluster then keeps until that node is back.
 func lockOnALostNode(t *testing.T, nodes []*testbroker.Node) {
-	first, second, third := newFixture(t, nodes[1].URL()), newFixture(t, nodes[0].URL()), newFixture(t, nodes[2].URL())
+	vhost := testbroker.VHostOn(t, nodes[0].URL())
+	host := func(node int) string { return testbroker.Endpoint(t, nodes[node].URL()).Hosts[0] }
+	through := func(node int) *fixture { return newFixture(t, strings.Replace(vhost, host(0), host(node), 1)) }
+	first, second, third := through(1), through(0), through(2)
 	second.queue(withSessions)
 	second.send("q", inSession("s", "work")...)
 	first.receiveOne(first.accept("s"))
