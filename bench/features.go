@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,7 @@ import (
 	"github.com/relbus/relbus/servicebus"
 )
 
-// These rows show what a feature costs beside relbus's own plain call. They have no targets, and so are kept short.
+// These rows show what a feature costs beside relbus's own plain call. They are kept short.
 
 const featureRounds = 7
 
@@ -79,6 +80,35 @@ func measureDefer(ctx context.Context, a *arena, r *report) error {
 		}))
 	if err == nil {
 		r.add(row{"ReceiveMessages and defer", a.queueType, "%.0f/s", rates, "relbus completing", plainRates, target{}})
+	}
+	return err
+}
+
+func measurePeek(ctx context.Context, a *arena, r *report) error {
+	const depth, page = 5000, 100
+	// round times a job on a new receiver of a full queue, which then has left messages.
+	round := func(do completion, left int) func() (float64, error) {
+		return func() (float64, error) {
+			receiver, err := a.client.NewReceiverForQueue(queue, nil)
+			if err := cmp.Or(err, a.fill(ctx, depth)); err != nil {
+				return 0, err
+			}
+			rate, err := timed(ctx, func(ctx context.Context, n int) error { return do(ctx, receiver, n) }, depth)
+			return 1000 * depth / rate, errors.Join(err, receiver.Close(ctx), a.check(left))
+		}
+	}
+	paging, draining, err := a.alternate(round(func(ctx context.Context, receiver *servicebus.Receiver, n int) error {
+		for {
+			messages, err := receiver.PeekMessages(ctx, page, nil)
+			if n -= len(messages); len(messages) == 0 && err == nil && n != 0 {
+				return fmt.Errorf("paging showed %d messages, want %d", depth-n, depth)
+			} else if len(messages) == 0 {
+				return err
+			}
+		}
+	}, depth), round(completeInBatches, 0))
+	if err == nil {
+		r.add(row{"paging a peek through 5,000", a.queueType, "%.0f ms", paging, "draining them", draining, atMost(3)})
 	}
 	return err
 }

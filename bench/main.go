@@ -132,7 +132,7 @@ func (c *config) run() (err error) {
 		}
 	}
 	r.writeTable(stdout)
-	fmt.Fprintf(stdout, "\nMessages of %d bytes; rates, latencies and their ratios are medians of %d rounds (%d for scheduling and deferring); "+
+	fmt.Fprintf(stdout, "\nMessages of %d bytes; rates, latencies and their ratios are medians of %d rounds (%d for scheduling, deferring and peeking); "+
 		"%s on %s/%s with %d cores.\n",
 		c.size, c.rounds, min(c.rounds, featureRounds), runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
 	if c.chart != "" {

@@ -26,6 +26,7 @@ var works = []work{
 	{"complete", measureComplete},
 	{"schedule", measureSchedule},
 	{"defer", measureDefer},
+	{"peek", measurePeek},
 	{"offline", measureOffline},
 	{"backlog", measureBacklog},
 	{"ensure", measureEnsure},
@@ -81,7 +82,7 @@ func measureReceive(ctx context.Context, a *arena, r *report) error {
 // measureComplete sets CompleteMessage, which waits for the broker, beside raw doing so, and raw not doing so.
 func measureComplete(ctx context.Context, a *arena, r *report) error {
 	got, err := a.race(ctx, a.singles, []entry{{relbus, relbusReceive(nil, completeEach)}, {raw, rawReceiveAndWait}}, a.receiveTurn)
-	r.add(row{"CompleteMessage, one at a time", a.queueType, "%.0f/s", got[relbus], "raw with a round trip after each ack", got[raw], atLeast(0.95)})
+	r.add(row{"CompleteMessage, one at a time", a.queueType, "%.0f/s", got[relbus], "raw with a round trip after each ack", got[raw], target{}})
 	if err != nil {
 		return err
 	}

@@ -1,9 +1,12 @@
 package integration_test
 
 import (
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/relbus/relbus/filter"
+	"github.com/relbus/relbus/internal/core"
 	"github.com/relbus/relbus/servicebus"
 )
 
@@ -29,6 +32,94 @@ func TestPeekHasACursor(t *testing.T) {
 
 		f.receiveOne(r)
 		f.equal(bodiesOf(f.peek(f.receiver("q"), 2, nil)), []string{"b", "c"})
+	})
+}
+
+// pages peeks to the end, by the cursor or by sequence numbers, each page on the receiver that next gives.
+func (f *fixture) pages(n int, bySequence bool, next func() *servicebus.Receiver) (bodies []string) {
+	f.t.Helper()
+	var from *int64
+	if bySequence {
+		from = new(int64(0))
+	}
+	for {
+		page := f.peek(next(), n, from)
+		if len(page) == 0 {
+			return bodies
+		}
+		if bodies = append(bodies, bodiesOf(page)...); bySequence {
+			from = new(*page[len(page)-1].SequenceNumber + 1)
+		}
+	}
+}
+
+func always(r *servicebus.Receiver) func() *servicebus.Receiver {
+	return func() *servicebus.Receiver { return r }
+}
+
+func TestPagingShowsEachMessageOnceWhateverItsPlace(t *testing.T) {
+	conform(t, func(_ *testing.T, f *fixture) {
+		f.ensure(servicebus.Queue{Name: "q"})
+		f.schedule("q", time.Now().Add(3*time.Second), texts("due")...)
+		r := f.queue(servicebus.Settings{}, "a", "b", "c", "d")
+		f.ok(r.AbandonMessage(f.ctx, f.receiveOne(r), &servicebus.AbandonMessageOptions{PropertiesToModify: map[string]any{"tried": true}}))
+		f.until("the schedule is due", func() bool { return len(f.peek(f.receiver("q"), 9, nil)) == 5 })
+		for _, next := range []func() *servicebus.Receiver{always(r), func() *servicebus.Receiver { return f.receiver("q") }} {
+			f.equal(f.pages(2, true, next), []string{"due", "a", "b", "c", "d"})
+		}
+		f.equal(slices.Sorted(slices.Values(f.pages(2, false, always(r)))), []string{"a", "b", "c", "d", "due"})
+	})
+}
+
+func TestPeekJustAfterAnAbandonShowsEachOnce(t *testing.T) {
+	conform(t, func(_ *testing.T, f *fixture) {
+		r := f.queue(servicebus.Settings{MaxDeliveryCount: 100}, "a", "b", "c")
+		for pause := time.Duration(0); pause <= 120*time.Millisecond; pause += 20 * time.Millisecond {
+			f.ok(r.AbandonMessage(f.ctx, f.receiveOne(r), nil))
+			time.Sleep(pause) // It goes to the back of the queue after 100 ms.
+			f.equal(slices.Sorted(slices.Values(bodiesOf(f.peek(f.receiver("q"), 9, nil)))), []string{"a", "b", "c"})
+		}
+	})
+}
+
+func TestWhatWasReadAheadGivesWayToChanges(t *testing.T) {
+	conform(t, func(_ *testing.T, f *fixture) {
+		r := f.queue(servicebus.Settings{}, "a", "b", "c", "d", "e", "f", "g")
+		next := func() []string { return bodiesOf(f.peek(r, 1, nil)) }
+		f.equal(slices.Concat(next(), next()), []string{"a", "b"})
+		f.take(r, 3)
+		f.equal(slices.Concat(next(), next()), []string{"d", "e"})
+		other := f.elsewhere()
+		other.until("the prefetch is back", func() bool { return len(other.peek(other.receiver("q"), 9, nil)) == 4 })
+		other.take(other.receiver("q"), 3)
+		other.ok(other.Close(other.ctx))
+		time.Sleep(5 * time.Second)
+		f.equal(next(), []string{"g"})
+		f.send("q", texts("h")...)
+		f.equal(next(), []string{"h"})
+		f.send("q", texts("i")...)
+		f.equal(next(), []string{"i"})
+	})
+}
+
+func TestPagingThroughFiftyThousand(t *testing.T) {
+	conform(t, func(t *testing.T, f *fixture) {
+		want := numbered(50_000)
+		r := f.queue(servicebus.Settings{})
+		// Its number is the lowest, and its place the last.
+		f.send("q", texts("late")...)
+		late := f.receiveOne(r)
+		for some := range slices.Chunk(want, 5000) {
+			f.send("q", texts(some...)...)
+			f.ok(r.RenewMessageLock(f.ctx, late, nil))
+		}
+		f.ok(r.AbandonMessage(f.ctx, late, &servicebus.AbandonMessageOptions{PropertiesToModify: map[string]any{"tried": true}}))
+
+		got := f.pages(250, true, always(r))
+		if others := slices.DeleteFunc(slices.Clone(got), func(body string) bool { return body == "late" }); len(got) != len(want)+1 || !slices.Equal(others, want) {
+			t.Fatalf("paging showed %d messages, want each of %d once and in order", len(got), len(want)+1)
+		}
+		f.equal(f.take(r, 3), want[:3])
 	})
 }
 
@@ -94,5 +185,24 @@ func TestDeferredMessagesWaitToBeAskedFor(t *testing.T) {
 		f.equal([]any{bodiesOf(got), got[0].DeliveryCount}, []any{[]string{"a", "b"}, uint32(3)})
 		f.ok(other.receiver("q").DeadLetterMessage(f.ctx, got[1], &servicebus.DeadLetterOptions{Reason: new("r")}))
 		f.dead("q", "b", "r")
+	})
+}
+
+func TestLookingAtLargeMessagesTakesFewAtATime(t *testing.T) {
+	conform(t, func(t *testing.T, f *fixture) {
+		f.queue(servicebus.Settings{})
+		for range 10 {
+			f.ok(f.sender("q").SendMessage(f.ctx, &servicebus.Message{Body: make([]byte, 4<<20)}, nil))
+		}
+		browser, err := core.BusOf(f.Client).Queues.Browse(f.ctx, "q", true)
+		f.ok(err)
+		defer browser.Close(f.ctx)
+		for seen := 0; seen < 10; {
+			batch, err := browser.Next(f.ctx, 256)
+			f.ok(err)
+			if seen += len(batch); len(batch) == 0 || len(batch) > 4 {
+				t.Fatalf("took %d messages of 4 MiB at once, want up to 16 MiB", len(batch))
+			}
+		}
 	})
 }

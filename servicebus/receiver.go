@@ -116,14 +116,16 @@ func (r *Receiver) ReceiveMessages(ctx context.Context, maxMessages int, options
 
 // PeekMessagesOptions configures [Receiver.PeekMessages].
 type PeekMessagesOptions struct {
-	// FromSequenceNumber skips the messages with a lower number. The receiver's cursor is then neither used nor moved.
+	// FromSequenceNumber asks for the messages with the lowest numbers from this one on, in that
+	// order. To page, give the last one's number plus 1. The receiver's cursor is neither used nor moved.
 	FromSequenceNumber *int64
 }
 
 // PeekMessages returns up to maxMessageCount messages without locking them or
 // counting a delivery, going on after those that earlier calls returned. It sees
 // deferred messages and this client's locked ones, but not scheduled ones, nor
-// those that other clients hold. It looks at the first 10,000 of a queue.
+// those that other clients hold. It looks at the first 100,000 of a queue. A page that
+// closely follows another may have been read ahead, and so be a few seconds old.
 func (r *Receiver) PeekMessages(ctx context.Context, maxMessageCount int, options *PeekMessagesOptions) ([]*ReceivedMessage, error) {
 	return newReceivedMessages(r.receiver.Peek(ctx, maxMessageCount, orZero(options).FromSequenceNumber))
 }

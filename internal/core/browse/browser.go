@@ -82,7 +82,7 @@ func (b *Browser) take(ctx context.Context, n int) ([]broker.Delivery, error) {
 	if n <= 0 {
 		return nil, nil
 	}
-	batch, err := c.Take(ctx, min(n, BatchSize))
+	batch, err := c.Take(ctx, n)
 	b.batch, b.removed = batch, make([]bool, len(batch))
 	b.taken += len(batch)
 	if err == nil && b.depth < 0 {

@@ -25,9 +25,12 @@ type Cursor struct {
 	queues *Queues
 	queue  string
 	// inReturns says that the last message taken had been returned to a quorum queue before.
-	inReturns  bool
-	lastFresh  wire.Life
-	kept       []keptMessage
+	inReturns bool
+	lastFresh wire.Life
+	kept      []keptMessage
+	// largest is the size of the largest body taken.
+	largest    int
+	hasTaken   bool
 	isPrefetch bool
 	// neverGets has it go by the queue's count: see Browser.AvoidGets.
 	neverGets bool
@@ -47,10 +50,14 @@ func (c *Cursor) LastFresh() wire.Life { return c.lastFresh }
 // IgnoreOrder spares the next GiveBack the work of keeping the queue's order.
 func (c *Cursor) IgnoreOrder() { c.inReturns = false }
 
-// Take returns up to n messages, and none at the end of the queue. Each must then be kept or settled.
+// Take returns up to n messages, fewer if they are large, and none at the end of the queue. Each must then be kept or settled.
 func (c *Cursor) Take(ctx context.Context, n int) (taken []broker.Delivery, err error) {
 	defer func() {
+		for i := range taken {
+			c.largest = max(c.largest, len(taken[i].Body))
+		}
 		if len(taken) > 0 {
+			c.hasTaken = true
 			last := &taken[len(taken)-1]
 			if c.inReturns = wire.Returns(last.Message) > 0; !last.Redelivered {
 				c.lastFresh = wire.LifeOf(last.Message)
@@ -66,9 +73,12 @@ func (c *Cursor) Take(ctx context.Context, n int) (taken []broker.Delivery, err 
 		if !ok {
 			return nil, err
 		}
-		if taken = append(taken, first); n == 1 {
-			return taken, nil
-		}
+		taken, c.largest = append(taken, first), max(c.largest, len(first.Body))
+	} else if !c.hasTaken {
+		n = min(n, 1) // To learn the messages' size.
+	}
+	if n = min(n, maxBatch, max(maxBatchBytes/max(c.largest, 1), 1)); n == len(taken) {
+		return taken, nil
 	}
 	stats, err := c.queues.tr.Objects.Stat(ctx, c.queue)
 	if err != nil || stats.Ready == 0 || isPartition && stats.Consumers > 0 {
@@ -81,7 +91,7 @@ func (c *Cursor) Take(ctx context.Context, n int) (taken []broker.Delivery, err 
 // TakeAll takes what is left in the queue, up to MaxHeld messages.
 func (c *Cursor) TakeAll(ctx context.Context) (all []broker.Delivery, err error) {
 	for len(all) < MaxHeld {
-		batch, err := c.Take(ctx, 4*BatchSize)
+		batch, err := c.Take(ctx, maxBatch)
 		if all = append(all, batch...); err != nil || len(batch) == 0 {
 			return all, err
 		}
@@ -96,12 +106,12 @@ func (c *Cursor) TakeReturns(ctx context.Context, each func([]broker.Delivery)) 
 	const oneByOne = 4
 	lastRun, _ := c.queues.returnRuns.Get(c.queue)
 	expected := lastRun - len(c.kept)
-	for taken := 0; c.inReturns && taken < MaxHeld; {
+	for taken := 0; c.inReturns && taken < MaxPeekDepth; {
 		n := 1
 		if taken < expected {
-			n = min(expected-taken, 4*BatchSize)
+			n = expected - taken
 		} else if taken >= max(expected, 0)+oneByOne {
-			n = min(taken, 4*BatchSize)
+			n = taken
 		}
 		batch, err := c.Take(ctx, n)
 		each(batch)

@@ -25,9 +25,11 @@ import (
 const (
 	// BatchSize is how many messages are moved or examined at a time.
 	BatchSize = 256
+	// maxBatch and maxBatchBytes bound one take. Its bytes are reckoned from the largest message that the cursor has met.
+	maxBatch, maxBatchBytes = 16 * BatchSize, 16 << 20
 	// MaxPeekDepth is how far into a queue a peek looks: each takes the messages up to the last one that it shows.
-	MaxPeekDepth = 10_000
-	// MaxHeld bounds the messages that are taken only to keep a queue's order.
+	MaxPeekDepth = 100_000
+	// MaxHeld bounds the messages that are taken whole, to be sorted or examined.
 	MaxHeld = 50_000
 	// QuietTime is how long a cursor waits for a delivery before it asks whether any is left.
 	QuietTime = 100 * time.Millisecond

@@ -21,6 +21,8 @@ import (
 
 const (
 	countingSubject = "counting messages"
+	// maxSifted is how many dead letters a count looks through for strays.
+	maxSifted = 10_000
 	// quorumTickWait outlasts the 5 s after which a quorum queue next reports its totals.
 	quorumTickWait = 7 * time.Second
 )
@@ -203,7 +205,7 @@ func (c *Counter) dropStrays(ctx context.Context, ref mapping.Ref, depth int) (d
 		return 0
 	}
 	defer browser.Close(ctx)
-	for seen := 0; seen < browse.MaxPeekDepth; {
+	for seen := 0; seen < maxSifted; {
 		batch, err := browser.Next(ctx, browse.BatchSize)
 		if err != nil {
 			return browser.Strays()

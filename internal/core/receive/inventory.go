@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/relbus/relbus/filter"
@@ -22,6 +23,8 @@ type inventory struct {
 	// ended is closed, after endCause is set, when no more messages may be handed out.
 	ended    chan struct{}
 	endCause error
+	// changes counts the acks and failed deliveries, after which what a peek has read ahead is out of date.
+	changes atomic.Uint64
 
 	mu sync.Mutex
 	// channels is replaced, never changed.
@@ -385,6 +388,7 @@ func (inv *inventory) addLocked(c *queueChannel, deliveries []broker.Delivery) {
 func (inv *inventory) putBackLocked(m *unackedMessage) {
 	c := m.channel
 	c.done(m)
+	inv.changes.Add(1)
 	if c.isClosed {
 		inv.crashes.remember(wire.LifeOf(m.msg), m.attempts)
 		return
@@ -401,6 +405,7 @@ func (inv *inventory) putBackLocked(m *unackedMessage) {
 func (inv *inventory) ackLocked(m *unackedMessage) (sentAck, error) {
 	c := m.channel
 	c.done(m)
+	inv.changes.Add(1)
 	if c.isClosed {
 		return sentAck{}, buserr.ErrLockLost
 	}

@@ -16,90 +16,97 @@ import (
 
 var errTooDeep = buserr.ArgumentOutOfRange.Mark(fmt.Errorf("a peek looks at the first %d messages of a queue only: receive some first", browse.MaxPeekDepth))
 
-// peekCursor is where a receiver's peeks have got to. A queue's order is not quite that of its
-// sequence numbers, so it counts the messages of each number that were passed, not the highest number.
-type peekCursor struct {
-	// passed is of the earlier peeks, and met of the one under way.
-	passed, met map[int64]int
+// peekPage returns a pager's next page, from what was read ahead if that will do.
+func peekPage(ctx context.Context, c *entityConsumer, pages *pager, n int) ([]Received, error) {
+	o := c.origin
+	e, err := o.freshEntry(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	p, changes := &peek{origin: o, entry: e, began: o.Gate.Now()}, c.inventory.changes.Load()
+	if ahead := pages.current(changes); ahead != nil && (len(ahead.messages) >= n || p.hasDepth(ctx, ahead.depth)) {
+		return pages.take(ahead, n), nil
+	}
+	start := time.Now()
+	p.look = pages.newLook(n, changes)
+	if err := p.run(ctx, c); err != nil {
+		return nil, err
+	}
+	ahead := &readAhead{changes: changes, depth: p.depth}
+	if p.look.missing() == 0 || p.isTooDeep {
+		ahead.depth = -1
+	}
+	pages.keep(p.look, ahead, time.Since(start))
+	return pages.take(ahead, n), nil
 }
 
-// begin starts a peek, and returns the test of whether an earlier one has shown the next message met.
-func (c *peekCursor) begin() func(sequence int64) bool {
-	c.met = map[int64]int{}
-	return func(sequence int64) bool {
-		c.met[sequence]++
-		return c.met[sequence] <= c.passed[sequence]
-	}
-}
-
-// advance ends a peek that has found these messages.
-func (c *peekCursor) advance(found []Received) {
-	met := c.met
-	c.met = nil
-	if len(c.passed) > 4*browse.MaxPeekDepth {
-		c.passed = met // The rest have left the queue.
-		return
-	}
-	if c.passed == nil {
-		c.passed = map[int64]int{}
-	}
-	for _, m := range found {
-		c.passed[wire.Sequence(m.Message)]++
-	}
-}
-
-// peek collects the messages for one call.
+// peek goes through an origin's messages once.
 type peek struct {
 	origin *origin
 	entry  *catalog.Entry
-	n      int
 	began  admission.Arrival
-	// skip reports whether the caller is past a message.
-	skip  func(sequence int64) bool
-	found []Received
+	look   *look
+	// depth counts the messages that the broker had in the queues looked into.
+	depth     int
+	isTooDeep bool
 }
 
-// runPeek looks at the messages that this client holds, then at those in the broker, and then at the deferred ones.
-func runPeek(ctx context.Context, c *entityConsumer, n int, skip func(sequence int64) bool) (found []Received, err error) {
-	o := c.origin
-	p := &peek{origin: o, n: n, began: o.Gate.Now(), skip: skip}
-	if p.entry, err = o.freshEntry(ctx, false); err != nil {
-		return nil, err
+// hasDepth reports whether the broker has as many messages as at an earlier look, and so most likely no new one.
+func (p *peek) hasDepth(ctx context.Context, depth int) bool {
+	o := p.origin
+	if depth < 0 || o.session != nil { // A session's new messages may not be in its queue yet.
+		return false
 	}
+	for _, queue := range append(o.queues(p.entry), names.DeferredQueue(o.queue)) {
+		stats, err := o.Transport.Objects.Stat(ctx, queue)
+		if err != nil && !buserr.IsMissing(err) || stats.Consumers > 0 {
+			return false
+		}
+		depth -= stats.Ready
+	}
+	return depth == 0
+}
+
+// run looks at the messages that this client holds, then at those in the broker, and then at the deferred ones.
+func (p *peek) run(ctx context.Context, c *entityConsumer) error {
+	o := p.origin
 	if o.session != nil {
 		if err := o.session.Gather(ctx); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	resume, err := c.prefetcher.pause(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer resume()
 	for _, m := range c.inventory.snapshot() {
 		if err := p.consider(ctx, m.msg, m.attempts, m.channel.kind == deferredChannel); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if o.session == nil || !o.session.HasDeliveryLimit() { // Otherwise the snapshot has them all.
 		for _, queue := range o.queues(p.entry) {
 			if err := p.lookInto(ctx, queue, false); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
-	if len(p.found) == n {
-		return p.found, nil
+	if p.look.missing() == 0 {
+		return nil
 	}
 	ready, err := o.Transport.Objects.Ready(ctx, names.DeferredQueue(o.queue))
 	if ready > 0 {
 		err = p.lookInto(ctx, names.DeferredQueue(o.queue), true)
 	}
-	return p.found, err
+	if err == nil && p.isTooDeep && p.look.added == 0 {
+		return errTooDeep
+	}
+	return err
 }
 
 func (p *peek) lookInto(ctx context.Context, queue string, deferred bool) error {
-	if len(p.found) == p.n {
+	if p.look.missing() == 0 {
 		return nil
 	}
 	browser, err := p.origin.Queues.Browse(ctx, queue, true)
@@ -107,15 +114,14 @@ func (p *peek) lookInto(ctx context.Context, queue string, deferred bool) error 
 		return err
 	}
 	defer browser.Close(ctx)
-	for depth := 0; len(p.found) < p.n; {
-		if depth >= browse.MaxPeekDepth && browser.Depth() > depth {
-			if len(p.found) > 0 {
-				return nil
-			}
-			return errTooDeep
+	defer func() { p.depth += browser.Depth() }()
+	for depth := 0; p.look.missing() > 0; {
+		if depth >= browse.MaxPeekDepth {
+			p.isTooDeep = p.isTooDeep || browser.Depth() > depth
+			return nil
 		}
 		// Take no more than is needed, until it turns out that there is a way to go.
-		batch, err := browser.Next(ctx, min(max(p.n-len(p.found), depth/2), max(browse.MaxPeekDepth-depth, 1)))
+		batch, err := browser.Next(ctx, min(max(p.look.missing(), depth/2), browse.MaxPeekDepth-depth))
 		if len(batch) == 0 {
 			return err
 		}
@@ -132,7 +138,7 @@ func (p *peek) lookInto(ctx context.Context, queue string, deferred bool) error 
 // consider adds m to what is found, if a receiver would get it.
 func (p *peek) consider(ctx context.Context, m *broker.Message, attempts uint32, deferred bool) error {
 	o := p.origin
-	if len(p.found) == p.n || !o.owns(m) || p.skip(wire.Sequence(m)) {
+	if p.look.missing() == 0 || !o.owns(m) || !p.look.isNew(wire.Sequence(m)) {
 		return nil
 	}
 	if o.isDeadLetters && o.Gate.IsStray(ctx, m, p.began) || !o.isDeadLetters && time.Until(wire.Due(m)) > 0 {
@@ -145,6 +151,6 @@ func (p *peek) consider(ctx context.Context, m *broker.Message, attempts uint32,
 		}
 		m, attempts = verdict.Copies[0], attemptsAs(verdict.Copies[0], m, attempts)
 	}
-	p.found = append(p.found, newReceived(p.entry, m, attempts, deferred))
+	p.look.add(newReceived(p.entry, m, attempts, deferred))
 	return nil
 }

@@ -36,13 +36,13 @@ type Receiver struct {
 	closing   sync.Once
 	closed    chan struct{}
 
-	// peeking guards peeked.
-	peeking syncx.Mutex
-	peeked  peekCursor
+	// peeking guards the pagers: that of the peeks without a sequence number, and that of the latest with one.
+	peeking             syncx.Mutex
+	inOrder, bySequence *pager
 }
 
 func newReceiver(c *entityConsumer, options Options) *Receiver {
-	return &Receiver{consumer: c, options: options, closed: make(chan struct{}), peeking: syncx.NewMutex()}
+	return &Receiver{consumer: c, options: options, closed: make(chan struct{}), peeking: syncx.NewMutex(), inOrder: &pager{}, bySequence: &pager{}}
 }
 
 // Deletes reports whether the receiver is in receive-and-delete mode.
@@ -97,8 +97,8 @@ func (r *Receiver) ReceiveDeferred(ctx context.Context, sequences []int64) ([]Re
 	return nil, c.origin.explain(cmp.Or(err, c.inventory.check(), broker.ErrClosed))
 }
 
-// Peek returns up to n messages without locking them: from a sequence number
-// on, or else after those that earlier calls returned.
+// Peek returns up to n messages without locking them: those with the lowest sequence
+// numbers from one on, or else the next in the queue after those that earlier calls returned.
 func (r *Receiver) Peek(ctx context.Context, n int, from *int64) ([]Received, error) {
 	if err := cmp.Or(checkCount(n), r.check(ctx)); err != nil {
 		return nil, err
@@ -107,18 +107,15 @@ func (r *Receiver) Peek(ctx context.Context, n int, from *int64) ([]Received, er
 		return nil, err
 	}
 	defer r.peeking.Unlock()
-	skip := r.peeked.begin()
+	pages := r.inOrder
 	if from != nil {
-		skip = func(sequence int64) bool { return sequence < *from }
+		if !r.bySequence.continuesAt(*from) {
+			r.bySequence = &pager{bySequence: true, from: *from}
+		}
+		pages = r.bySequence
 	}
-	found, err := runPeek(ctx, r.consumer, n, skip)
-	if err != nil {
-		return nil, r.explain(ctx, err)
-	}
-	if from == nil {
-		r.peeked.advance(found)
-	}
-	return found, nil
+	page, err := peekPage(ctx, r.consumer, pages, n)
+	return page, r.explain(ctx, err)
 }
 
 // Complete removes a locked message, and returns once the broker has the ack. Concurrent calls share their round trips.
