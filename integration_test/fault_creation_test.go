@@ -2,6 +2,7 @@ package integration_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -21,8 +22,19 @@ func TestFaultKillAroundCreation(t *testing.T) {
 	node := testbroker.StartNode(t, testbroker.Options{})
 	t.Run("DuringTheFirstStream", func(t *testing.T) {
 		f := faultOn(t, node, "quorum")
-		f.killAfterDeclaring(node, "relbus.settings", func() error {
+		ensure := func() error {
 			return f.Ensure(f.ctx, servicebus.Topology{servicebus.Queue{Name: "q", Settings: servicebus.Settings{MaxDeliveryCount: 1}}}, nil)
+		}
+		isVersion3 := !f.rawConn().Version().AtLeast(broker.Version{4})
+		f.killAfterDeclaring(node, "relbus.settings", func() error {
+			err := ensure()
+			if err == nil || !isVersion3 {
+				return err
+			}
+			// There only an operator can delete the stream, so the error's command must work.
+			f.fails(err, "rabbitmqctl eval '")
+			node.Ctl("eval", strings.Split(err.Error(), "'")[1])
+			return ensure()
 		})
 		fresh := f.elsewhere()
 		fresh.send("q", about("m"))
@@ -57,6 +69,40 @@ func TestFaultKillAroundCreation(t *testing.T) {
 		got, err := r.ReceiveDeferredMessages(f.ctx, []int64{*m.SequenceNumber}, nil)
 		f.ok(err)
 		f.equal(bodiesOf(got), []string{"m"})
+	})
+	t.Run("DuringDelayQueues", func(t *testing.T) {
+		f := faultOn(t, node, "quorum")
+		later := func(ctx context.Context) error {
+			_, err := f.sender("q").ScheduleMessages(ctx, texts("later"), time.Now().Add(time.Minute), nil)
+			return err
+		}
+		f.killAfterDeclaring(node, "relbus.schedule-sink.q", func() error { // It is the last of a dozen, which all need mending.
+			f.queue(servicebus.Settings{})
+			_ = later(f.within(2 * time.Second))
+			return nil
+		})
+		f.ok(later(f.ctx))
+		f.schedule("q", time.Now().Add(time.Second), about("m"))
+		f.equal(f.take(f.receiver("q"), 1), []string{"m"})
+	})
+	// A kill at another moment leaves a queue that the broker knows, but for which it starts no process.
+	t.Run("DuringAQueuesProcess", func(t *testing.T) {
+		f := faultOn(t, node, "quorum")
+		f.queue(servicebus.Settings{})
+		const queue = "relbus.schedule-sink.q"
+		var hasStopped atomic.Bool
+		client := f.elsewhere()
+		transport.Intercept(core.BusOf(client.Client).Transport.Endpoint, func(conn broker.Conn) broker.Conn {
+			return declareWatcher{conn, func(declared string) {
+				if declared == queue && !hasStopped.Swap(true) {
+					node.Ctl("eval", fmt.Sprintf(`{ok, Q} = rabbit_amqqueue:lookup(rabbit_misc:r(<<%q>>, queue, <<%q>>)), ra:stop_server(quorum_queues, amqqueue:get_pid(Q)).`,
+						testbroker.Endpoint(t, f.url).VHost, queue))
+					conn.Close()
+				}
+			}}
+		})
+		client.schedule("q", time.Now().Add(time.Second), about("m"))
+		f.equal([]any{f.take(f.receiver("q"), 1), hasStopped.Load()}, []any{[]string{"m"}, true})
 	})
 	// Only the queue that was made last is at risk, so each use has a kill of its own.
 	for name, use := range firstUses {

@@ -121,28 +121,39 @@ func (s *stream) create(ctx context.Context) error {
 	}
 }
 
-// deleteIfBroken is for a stream whose creation a lost connection has cut short.
-// It is broken if reading it costs the connection each time, while the broker takes new ones.
+// deleteIfBroken is for a stream whose creation a lost connection has cut short. It is broken if reading it fails
+// each time, while the broker takes new connections: RabbitMQ 4 closes the connection, and 3.13 takes its node to be down.
 func (s *stream) deleteIfBroken(ctx context.Context) error {
 	const tries = 3
+	var isUnrecovered bool
 	for range tries {
-		var readErr error
+		var (
+			readErr error
+			version broker.Version
+		)
 		if err := s.tr.Conns.Retry(ctx, func() error {
 			conn, err := s.tr.Conns.DialSeparately(ctx)
 			if err == nil {
 				defer conn.Close()
+				version = conn.Version()
 				_, readErr = conn.ReadStream(ctx, s.name, broker.Position{}, func(int64, []byte) {})
 			}
 			return err
 		}); err != nil {
 			return err
 		}
-		if !errors.Is(readErr, broker.ErrClosed) || !strings.Contains(readErr.Error(), "INTERNAL_ERROR") {
+		isUnrecovered = !version.AtLeast(broker.Version{4}) && errors.Is(readErr, broker.ErrUnavailable) && strings.Contains(readErr.Error(), "home node")
+		if !isUnrecovered && (!errors.Is(readErr, broker.ErrClosed) || !strings.Contains(readErr.Error(), "INTERNAL_ERROR")) {
 			return nil
 		}
 		if err := s.tr.Tasks.Sleep(ctx, storage.LeaderTimeout/tries); err != nil {
 			return err
 		}
+	}
+	if isUnrecovered {
+		return fmt.Errorf("the broker was killed while it created the stream %q, which is empty, and RabbitMQ 3.13 lets no client delete that: "+
+			"if all nodes are up, run `rabbitmqctl eval 'rabbit_db_queue:internal_delete(rabbit_misc:r(<<%q/utf8>>, queue, <<%[1]q/utf8>>), true, normal).'`",
+			s.name, s.tr.Endpoint.VHost)
 	}
 	s.tr.Log.Warn("replacing a stream that the broker lost while it was being created", "stream", s.name)
 	return s.tr.Objects.DeleteQueue(ctx, s.name)

@@ -118,39 +118,37 @@ func (c *Creator) needsCreating(ctx context.Context, queue routing.Queue) (bool,
 		return false, err
 	}
 	// A queue without a leader is reported as empty, so ask it for more.
-	isOurs := c.IsUnfinished(queue.Name)
-	if err := c.awaitLeader(ctx, queue.Name); !errors.Is(err, broker.ErrUnavailable) || !isOurs {
-		return isOurs, err
+	if !c.IsUnfinished(queue.Name) {
+		return false, awaitLeader(ctx, c.tr.Conns.OpenReader, queue.Name)
+	}
+	if err := c.awaitLeaderSeparately(ctx, queue.Name); !errors.Is(err, broker.ErrUnavailable) {
+		return true, err
 	}
 	// Deleting is safe only if the broker has a quorum, and the queue is silent all the same.
 	if err := c.flushRegistry(ctx); err != nil {
 		return true, err
 	}
-	if err := c.awaitLeader(ctx, queue.Name); !errors.Is(err, broker.ErrUnavailable) {
+	if err := c.awaitLeaderSeparately(ctx, queue.Name); !errors.Is(err, broker.ErrUnavailable) {
 		return true, err
 	}
 	c.tr.Log.Warn("replacing a queue that the broker lost while it was being created", "queue", queue.Name)
 	return true, c.tr.Objects.DeleteQueue(ctx, queue.Name)
 }
 
-// awaitLeader starts a consumer, which only a leader can grant, and ends it again.
-func (c *Creator) awaitLeader(ctx context.Context, queue string) error {
-	reader, err := c.tr.Conns.OpenReader(ctx, queue, make(chan struct{}, 1))
+// awaitLeaderSeparately is awaitLeader for a queue that is likely to be broken. If a kill has left it without
+// even a process, the broker answers by ending the connection, and first stalls that for up to a minute.
+func (c *Creator) awaitLeaderSeparately(ctx context.Context, queue string) error {
+	conn, err := c.tr.Conns.DialSeparately(ctx)
 	if err != nil {
 		return err
 	}
-	asking, cancel := context.WithTimeout(ctx, LeaderTimeout)
-	defer cancel()
-	defer reader.Close(asking)
-	switch err := reader.Start(asking, 1); {
-	case buserr.IsDenied(err): // Such a user's publishes are not confirmed unless the queue has a leader.
-		return nil
-	case err != nil && asking.Err() != nil && ctx.Err() == nil:
-		return fmt.Errorf("%w: queue %q has no leader; if the broker was killed while it created the queue, "+
-			"that lasts and the queue is empty: delete it, and relbus or Ensure makes it again", broker.ErrUnavailable, queue)
-	default:
-		return err
+	defer conn.Close()
+	err = awaitLeader(ctx, conn.OpenReader, queue)
+	if errors.Is(err, broker.ErrClosed) && strings.Contains(err.Error(), "noproc") {
+		// Give it as long to come up as one that is silent.
+		return cmp.Or(c.tr.Tasks.Sleep(ctx, LeaderTimeout), noLeader(queue))
 	}
+	return err
 }
 
 // flushRegistry has the broker write down its quorum queues, by declaring one
@@ -161,4 +159,28 @@ func (c *Creator) flushRegistry(ctx context.Context) error {
 		return c.tr.Tasks.Sleep(ctx, RegistryDelay)
 	}
 	return err
+}
+
+// awaitLeader starts a consumer, which only a leader can grant, and ends it again.
+func awaitLeader(ctx context.Context, open func(context.Context, string, chan<- struct{}) (broker.Reader, error), queue string) error {
+	reader, err := open(ctx, queue, make(chan struct{}, 1))
+	if err != nil {
+		return err
+	}
+	asking, cancel := context.WithTimeout(ctx, LeaderTimeout)
+	defer cancel()
+	defer reader.Close(asking)
+	switch err := reader.Start(asking, 1); {
+	case buserr.IsDenied(err): // Such a user's publishes are not confirmed unless the queue has a leader.
+		return nil
+	case err != nil && asking.Err() != nil && ctx.Err() == nil:
+		return noLeader(queue)
+	default:
+		return err
+	}
+}
+
+func noLeader(queue string) error {
+	return fmt.Errorf("%w: queue %q has no leader; if the broker was killed while it created the queue, "+
+		"that lasts and the queue is empty: delete it, and relbus or Ensure makes it again", broker.ErrUnavailable, queue)
 }
