@@ -74,7 +74,7 @@ func (c *Cursor) Take(ctx context.Context, n int) (taken []broker.Delivery, err 
 			return nil, err
 		}
 		taken, c.largest = append(taken, first), max(c.largest, len(first.Body))
-	} else if !c.hasTaken {
+	} else if !c.hasTaken && !isPartition { // A partition gives no more while its last consumer holds messages.
 		n = min(n, 1) // To learn the messages' size.
 	}
 	if n = min(n, maxBatch, max(maxBatchBytes/max(c.largest, 1), 1)); n == len(taken) {
