@@ -199,6 +199,7 @@ func TestProcessorsGoOnOnceAChannelLimitIsRaised(t *testing.T) {
 				t.Errorf("the processor of %s stopped: %v", queue, err)
 			}
 		})
+		time.Sleep(silence) // The broker counts a user's channels with a lag, so a burst of them can pass the limit.
 	}
 	o.until("the limit is reported", told.Load)
 	o.limit(100, "user-limits", user, "max-channels")
