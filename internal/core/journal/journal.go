@@ -129,7 +129,7 @@ func (j *Journal[R]) read(ctx context.Context, conn broker.Conn) error {
 			records = append(records, storedRecord{offset, body})
 		}
 	})
-	if buserr.IsDenied(err) {
+	if err = j.stream.explain(err); buserr.IsDenied(err) {
 		err = j.explainDenial(ctx, conn, err)
 	}
 	if j.absent = buserr.IsMissing(err); j.absent {

@@ -32,6 +32,8 @@ type stream struct {
 	creating syncx.Mutex
 	// exists is a hint: a mandatory publish shows if it is wrong.
 	exists atomic.Bool
+	// unrecovered says that a kill has broken the stream as this client created it, and that the broker will not delete it.
+	unrecovered atomic.Bool
 }
 
 func (s *stream) isKnownAbsent(ctx context.Context) bool {
@@ -84,9 +86,12 @@ func (s *stream) createIfMissing(ctx context.Context) error {
 		return err
 	}
 	defer lock.Release(ctx)
-	switch exists, lookErr := s.tr.Objects.QueueExists(ctx, s.name); {
-	case exists, buserr.IsDenied(lookErr): // If we may not look, the publish will tell.
-	case lookErr != nil:
+	switch lookErr := s.tr.Conns.Control.Do(ctx, func(conn broker.Conn) error {
+		_, err := conn.StatQueue(ctx, s.name)
+		return s.explain(err)
+	}); {
+	case lookErr == nil, buserr.IsDenied(lookErr): // If we may not look, the publish will tell.
+	case !buserr.IsMissing(lookErr):
 		err = lookErr
 	case s.tr.Endpoint.NoStreams:
 		err = fmt.Errorf("%w, going by streams=off in the connection string or by its host", broker.ErrNoStreams)
@@ -142,7 +147,7 @@ func (s *stream) deleteIfBroken(ctx context.Context) error {
 		}); err != nil {
 			return err
 		}
-		isUnrecovered = !version.AtLeast(broker.Version{4}) && errors.Is(readErr, broker.ErrUnavailable) && strings.Contains(readErr.Error(), "home node")
+		isUnrecovered = !version.AtLeast(broker.Version{4}) && isHomeNodeDown(readErr)
 		if !isUnrecovered && (!errors.Is(readErr, broker.ErrClosed) || !strings.Contains(readErr.Error(), "INTERNAL_ERROR")) {
 			return nil
 		}
@@ -151,10 +156,29 @@ func (s *stream) deleteIfBroken(ctx context.Context) error {
 		}
 	}
 	if isUnrecovered {
-		return fmt.Errorf("the broker was killed while it created the stream %q, which is empty, and RabbitMQ 3.13 lets no client delete that: "+
-			"if all nodes are up, run `rabbitmqctl eval 'rabbit_db_queue:internal_delete(rabbit_misc:r(<<%q/utf8>>, queue, <<%[1]q/utf8>>), true, normal).'`",
-			s.name, s.tr.Endpoint.VHost)
+		s.unrecovered.Store(true)
+		return s.explainUnrecovered()
 	}
 	s.tr.Log.Warn("replacing a stream that the broker lost while it was being created", "stream", s.name)
 	return s.tr.Objects.DeleteQueue(ctx, s.name)
+}
+
+func (s *stream) explainUnrecovered() error {
+	return fmt.Errorf("the broker was killed while it created the stream %q, which is empty, and RabbitMQ 3.13 lets no client delete that: "+
+		"if all nodes are up, run `rabbitmqctl eval 'rabbit_db_queue:delete(rabbit_misc:r(<<%q/utf8>>, queue, <<%[1]q/utf8>>), normal).'`",
+		s.name, s.tr.Endpoint.VHost)
+}
+
+// explain returns the error of a look at the stream. That of an unrecovered stream is not worth another try.
+func (s *stream) explain(readErr error) error {
+	if readErr == nil || buserr.IsMissing(readErr) {
+		s.unrecovered.Store(false)
+	} else if s.unrecovered.Load() && isHomeNodeDown(readErr) {
+		return s.explainUnrecovered()
+	}
+	return readErr
+}
+
+func isHomeNodeDown(err error) bool {
+	return errors.Is(err, broker.ErrUnavailable) && strings.Contains(err.Error(), "home node")
 }
