@@ -118,8 +118,9 @@ type look struct {
 	found   []Received
 	// added counts those that were dropped again too, and bytes only those in found.
 	added, bytes int
-	// isCut says that some were dropped for their size.
+	// isCut says that some were dropped for their size, of which cutAt is the first in the order of the pages.
 	isCut bool
+	cutAt int64
 }
 
 // isNew reports whether the next message met is yet to be shown.
@@ -132,7 +133,10 @@ func (l *look) isNew(sequence int64) bool {
 }
 
 func (l *look) add(m Received) {
-	l.found, l.added, l.bytes = append(l.found, m), l.added+1, l.bytes+wire.Size(m.Message)
+	if l.added++; l.isCut && (!l.pager.bySequence || wire.Sequence(m.Message) >= l.cutAt) {
+		return // It would be shown before one that was dropped.
+	}
+	l.found, l.bytes = append(l.found, m), l.bytes+wire.Size(m.Message)
 	if l.bytes > maxReadAheadBytes*3/2 && len(l.found) > l.n {
 		l.trim()
 	}
@@ -140,7 +144,7 @@ func (l *look) add(m Received) {
 
 // missing is how many more messages it wants. A sorted look goes on however large they are, and keeps the lowest.
 func (l *look) missing() int {
-	if !l.pager.bySequence && l.added >= l.n && l.bytes >= maxReadAheadBytes {
+	if !l.pager.bySequence && (l.isCut || l.added >= l.n && l.bytes >= maxReadAheadBytes) {
 		return 0
 	}
 	return l.want - l.added
@@ -153,7 +157,7 @@ func (l *look) trim() {
 	}
 	for len(l.found) > l.n && l.bytes > maxReadAheadBytes {
 		last := len(l.found) - 1
-		l.bytes, l.isCut = l.bytes-wire.Size(l.found[last].Message), true
+		l.bytes, l.isCut, l.cutAt = l.bytes-wire.Size(l.found[last].Message), true, wire.Sequence(l.found[last].Message)
 		l.found = slices.Delete(l.found, last, last+1)
 	}
 }
