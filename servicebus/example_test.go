@@ -39,6 +39,24 @@ func Example() {
 	// Output: convert report.docx
 }
 
+// CompleteMessage waits a round trip for each message. CompleteMessages waits one for them all.
+func ExampleReceiver_CompleteMessages() {
+	ctx := context.Background()
+	client := must(servicebus.NewClientFromConnectionString("memory://complete", nil))
+	defer client.Close(ctx)
+	check(client.Ensure(ctx, servicebus.Topology{servicebus.Queue{Name: "pages"}}, nil))
+	sender := must(client.NewSender("pages", nil))
+	for range 3 {
+		check(sender.SendMessage(ctx, &servicebus.Message{Body: []byte("page")}, nil))
+	}
+
+	receiver := must(client.NewReceiverForQueue("pages", nil))
+	messages := must(receiver.ReceiveMessages(ctx, 3, nil))
+	check(receiver.CompleteMessages(ctx, messages, nil))
+	fmt.Println(len(messages), "completed,", len(must(receiver.PeekMessages(ctx, 10, nil))), "left")
+	// Output: 3 completed, 0 left
+}
+
 func ExampleClient_Ensure() {
 	ctx := context.Background()
 	client := must(servicebus.NewClientFromConnectionString("memory://ensure", nil))
