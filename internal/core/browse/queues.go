@@ -63,6 +63,15 @@ func (q *Queues) OpenCursor(ctx context.Context, queue string) (*Cursor, error) 
 	})
 }
 
+// OpenCursorUnder is OpenCursor for a caller that has the queue's lock. If it fails, it releases that.
+func (q *Queues) OpenCursorUnder(ctx context.Context, queue string, lock *transport.Lock) (*Cursor, error) {
+	c, err := q.OpenCursor(ctx, queue)
+	if err != nil {
+		lock.Release(ctx)
+	}
+	return c, err
+}
+
 // CursorOn returns a Cursor that borrows a receiver's channel, on which no consumer may be running.
 func (q *Queues) CursorOn(queue string, reader broker.Reader, wake chan struct{}) *Cursor {
 	return &Cursor{Reader: reader, Wake: wake, queues: q, queue: queue}
@@ -90,9 +99,8 @@ func (q *Queues) Browse(ctx context.Context, queue string, alone bool) (*Browser
 
 // BrowseUnder is Browse for a caller that has the queue's lock. It takes the lock over, even if it fails.
 func (q *Queues) BrowseUnder(ctx context.Context, queue string, lock *transport.Lock) (*Browser, error) {
-	c, err := q.OpenCursor(ctx, queue)
+	c, err := q.OpenCursorUnder(ctx, queue, lock)
 	if err != nil {
-		lock.Release(ctx)
 		return nil, q.tr.Explain(names.Subject(queue), err)
 	}
 	return &Browser{cursor: c, lock: lock, depth: -1}, nil

@@ -31,9 +31,8 @@ func pickDeferred(ctx context.Context, c *entityConsumer, sequences []int64) ([]
 	if err != nil {
 		return nil, err
 	}
-	cursor, err := o.Queues.OpenCursor(ctx, queue)
+	cursor, err := o.Queues.OpenCursorUnder(ctx, queue, lock)
 	if err != nil {
-		lock.Release(ctx)
 		return nil, err
 	}
 	found, err := searchDeferred(ctx, o, cursor, sequences)

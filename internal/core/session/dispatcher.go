@@ -107,9 +107,8 @@ func (d *dispatcher) dispatch(ctx context.Context, wait bool) (moved bool, err e
 	if lock == nil {
 		return false, err
 	}
-	cursor, err := d.Queues.OpenCursor(ctx, d.queue)
+	cursor, err := d.Queues.OpenCursorUnder(ctx, d.queue, lock)
 	if err != nil {
-		lock.Release(ctx)
 		return false, err
 	}
 	defer cursor.Close(ctx, lock.Release)

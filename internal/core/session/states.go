@@ -98,9 +98,8 @@ func (s states) read(ctx context.Context, id string) (*broker.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	cursor, err := s.Queues.OpenCursor(ctx, queue)
+	cursor, err := s.Queues.OpenCursorUnder(ctx, queue, lock)
 	if err != nil {
-		lock.Release(ctx)
 		return nil, err
 	}
 	defer cursor.Close(ctx, lock.Release)
