@@ -48,3 +48,4 @@ bench:
 ## lint: golangci-lint v2, on every module
 lint:
 	for module in $(MODULES); do (cd $$module && $(GOLANGCI_LINT) run --config "$(CURDIR)/.golangci.yml" ./...) || exit; done
+	$(GOLANGCI_LINT) run ./integration_test/testdata/released

@@ -15,6 +15,7 @@ import (
 func TestMain(m *testing.M) {
 	code := testbroker.Main(leakChecked{m})
 	_ = os.RemoveAll(cliDir)
+	_ = os.RemoveAll(releasedDir)
 	os.Exit(code)
 }
 

@@ -42,6 +42,8 @@ jobs:
       TESTFLAGS: -race -count=1 -timeout 35m
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The upgrade tests build the released commit.
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
