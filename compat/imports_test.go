@@ -78,6 +78,8 @@ var layers = []string{
 	"internal/ops/dlq",
 	"internal/ops/cleanup",
 
+	"internal/gateway/auth",
+
 	"internal/testenv/container",
 	"internal/testenv/testbroker",
 	"servicebus/servicebustest/internal/launch",
