@@ -6,12 +6,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"runtime/debug"
+	"time"
 )
 
 // Handler does the work of one message for a [Processor]. Nil completes the
-// message. An error or a panic has it retried, and an error from [DeadLetter]
-// dead-letters it. The context ends early if the message's lock is lost or the
-// drain times out, and [context.Cause] says which.
+// message. An error or a panic has it retried, an error from [RetryAfter] says
+// when, and one from [DeadLetter] dead-letters it. The context ends early if the
+// message's lock is lost or the drain times out, and [context.Cause] says which.
 type Handler func(ctx context.Context, m *ReceivedMessage) error
 
 // Middleware wraps a handler.
@@ -36,6 +37,38 @@ func JSON[T any](handle func(ctx context.Context, value T, m *ReceivedMessage) e
 // DeadLetter returns an error that makes a [Processor] dead-letter the message
 // with no retry. It may be wrapped. The cause, which may be nil, becomes the description.
 func DeadLetter(reason string, cause error) error { return &deadLetterError{reason, cause} }
+
+// RetryAfter returns an error that makes a [Processor] retry the message after
+// delay, instead of its RetryDelay. The delivery counts as failed, so the entity's
+// MaxDeliveryCount still ends the retries. The cause may be nil. The error may be
+// wrapped; if one from [DeadLetter] is in the same chain, the outer one counts.
+func RetryAfter(delay time.Duration, cause error) error { return &retryError{max(delay, 0), cause} }
+
+// verdict is an error by which a handler says what is to become of its message.
+type verdict interface {
+	error
+	isVerdict()
+}
+
+func (*retryError) isVerdict()      {}
+func (*deadLetterError) isVerdict() {}
+
+type retryError struct {
+	delay time.Duration
+	cause error
+}
+
+func (e *retryError) Error() string {
+	if e.cause == nil {
+		return fmt.Sprintf("retry after %v", e.delay)
+	}
+	return fmt.Sprintf("retry after %v: %v", e.delay, e.cause)
+}
+
+func (e *retryError) Unwrap() error { return e.cause }
+
+// ErrorType names the error in telemetry.
+func (*retryError) ErrorType() string { return "retry_after" }
 
 type deadLetterError struct {
 	reason string

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -32,6 +33,8 @@ type Processor struct {
 	options   ProcessorOptions
 	observed  *observed
 	running   atomic.Bool
+	pauses    pauseSwitch
+	rate      rateLimit
 }
 
 // ProcessorOptions configures a [Processor].
@@ -39,6 +42,12 @@ type ProcessorOptions struct {
 	// Concurrency is how many messages are handled at once, up to 10,000. For a
 	// session processor it is also how many sessions are held. The default is 1.
 	Concurrency int
+	// MaxPerSecond is how many handler calls, retries included, this processor may
+	// start in a second. They are spaced evenly. The default is no limit.
+	MaxPerSecond float64
+	// SubQueue, set to [SubQueueDeadLetter], has the processor take the entity's dead
+	// letters. One on which the handler fails stays a dead letter, and comes again without end.
+	SubQueue SubQueue
 	// Middleware wraps the handler, the first outermost.
 	Middleware []Middleware
 	// RetryDelay gives the wait after a failed delivery; the first has the count 1.
@@ -110,7 +119,7 @@ func (c *Client) newProcessor(ref mapping.Ref, bySession bool, handler Handler, 
 			c.bus.Transport.Log.Warn("processing failed", "entity", ref.String(), "message_id", orZero(m).MessageID, "error", err)
 		}
 	}
-	return &Processor{bus: c.bus, ref: ref, bySession: bySession, handler: handler, options: o, observed: c.observe(ref)}, nil
+	return &Processor{bus: c.bus, ref: ref, bySession: bySession, handler: handler, options: o, observed: c.observe(ref), rate: newRateLimit(o.MaxPerSecond)}, nil
 }
 
 func (o ProcessorOptions) check(bySession bool) error {
@@ -121,6 +130,15 @@ func (o ProcessorOptions) check(bySession bool) error {
 		return fmt.Errorf("a SessionIdleTimeout of %v is negative: leave it 0 for the default", o.SessionIdleTimeout)
 	case o.SessionIdleTimeout > 0 && !bySession:
 		return errors.New("SessionIdleTimeout is for sessions: leave it 0, or make a session processor")
+	case o.SubQueue != 0 && o.SubQueue != SubQueueDeadLetter:
+		return fmt.Errorf("a processor cannot take SubQueue %d: use SubQueueDeadLetter, or leave it unset", o.SubQueue)
+	case o.SubQueue != 0 && bySession:
+		return errors.New("a dead-letter queue has no sessions: use NewProcessorForQueue or NewProcessorForSubscription")
+	case o.MaxPerSecond < 0 || math.IsNaN(o.MaxPerSecond) || math.IsInf(o.MaxPerSecond, 0):
+		return fmt.Errorf("a MaxPerSecond of %v is no rate: give a positive number, or leave it 0 for no limit", o.MaxPerSecond)
+	case o.MaxPerSecond > 0 && bySession && float64(max(o.Concurrency, 1)) > o.MaxPerSecond*maxSessionRateWait.Seconds():
+		return fmt.Errorf("at a MaxPerSecond of %v, a session could hold its message for more than %v before its turn: raise that, or lower Concurrency",
+			o.MaxPerSecond, maxSessionRateWait)
 	default:
 		return nil
 	}
@@ -149,10 +167,30 @@ func (p *Processor) Run(ctx context.Context) error {
 	if p.bySession {
 		return r.work((*worker).serveSessions)
 	}
-	receiver, err := p.bus.Receivers.NewReceiver(p.ref, receive.Options{})
+	receiver, err := p.bus.Receivers.NewReceiver(p.ref, receive.Options{DeadLetters: p.takesDeadLetters()})
 	if err != nil {
 		return err
 	}
 	err = r.work(func(w *worker) { w.serveMessages(receiver) })
 	return cmp.Or(err, receiver.Close(r.settling))
+}
+
+// Pause stops the processor from starting on more messages until [Processor.Resume].
+// Handlers that are running go on, and their messages are settled. Prefetched
+// messages and sessions go back for other receivers to take, with no delivery counted.
+//
+// Pause does not wait, so a handler may call it. It holds whether or not Run is running, and pauses do not nest.
+func (p *Processor) Pause() { p.pauses.pause() }
+
+// Resume ends a pause, if there is one.
+func (p *Processor) Resume() { p.pauses.resume() }
+
+func (p *Processor) takesDeadLetters() bool { return p.options.SubQueue == SubQueueDeadLetter }
+
+// willNotHeal reports whether waiting is no cure for a failure to receive.
+func (p *Processor) willNotHeal(err error) bool {
+	if p.takesDeadLetters() {
+		return p.bus.Receivers.DeadLettersWillNotHeal(p.ref, err)
+	}
+	return p.bus.Receivers.WillNotHeal(p.ref, p.bySession, err)
 }

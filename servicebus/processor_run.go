@@ -26,37 +26,39 @@ var (
 //nolint:containedctx // The contexts are its phases.
 type run struct {
 	*Processor
-	// A run stops receiving, then handling, then settling.
-	receiving, handling, settling             context.Context
-	stopReceiving, stopHandling, stopSettling context.CancelCauseFunc
+	// A run stops taking on work, then handling, then settling.
+	taking, handling, settling             context.Context
+	stopTaking, stopHandling, stopSettling context.CancelCauseFunc
 
 	// turn is held by the one worker that is waiting for work. So nothing is
 	// received without a worker free for it, and a failure is reported once.
 	turn turn
 	// sessions counts those that are held.
 	sessions atomic.Int64
+	// retries has the dead letters that wait in memory for another try.
+	retries retryRoom
 
 	failing sync.Once
 	failure error
 }
 
 func newRun(ctx context.Context, p *Processor) *run {
-	r := &run{Processor: p, turn: turn{freed: make(chan struct{}, 1)}}
-	r.receiving, r.stopReceiving = context.WithCancelCause(ctx)
+	r := &run{Processor: p, turn: turn{freed: make(chan struct{}, 1)}, retries: newRetryRoom()}
+	r.taking, r.stopTaking = context.WithCancelCause(ctx)
 	r.settling, r.stopSettling = context.WithCancelCause(context.WithoutCancel(ctx))
 	r.handling, r.stopHandling = context.WithCancelCause(r.settling)
 	return r
 }
 
 func (r *run) end() {
-	r.stopReceiving(nil)
+	r.stopTaking(nil)
 	r.stopSettling(nil)
 }
 
 // fail stops the run with an error.
 func (r *run) fail(err error) {
 	r.failing.Do(func() { r.failure = err })
-	r.stopReceiving(err)
+	r.stopTaking(err)
 }
 
 // work runs the workers until they have drained.
@@ -79,40 +81,13 @@ func (r *run) work(serve func(*worker)) error {
 		})
 	}
 
-	<-r.receiving.Done()
+	<-r.taking.Done()
 	cutOff := time.AfterFunc(r.options.DrainTimeout, func() { r.stopHandling(errDrainTimeout) })
 	defer cutOff.Stop()
 	giveUp := time.AfterFunc(extend(r.options.DrainTimeout, settleGrace), func() { r.stopSettling(errDrainTimeout) })
 	defer giveUp.Stop()
 	workers.Wait()
 	return r.failure
-}
-
-// inTurn calls try until it succeeds. It reports false if the run stops receiving first.
-func (r *run) inTurn(try func() error) bool {
-	r.turn.take() // Its holder honours the context.
-	defer r.turn.free()
-	for r.receiving.Err() == nil {
-		switch err := try(); {
-		case err == nil:
-			return true
-		case r.receiving.Err() != nil:
-		case r.bus.Receivers.WillNotHeal(r.ref, r.bySession, err):
-			r.fail(err)
-		default:
-			r.options.OnError(nil, err)
-			r.pause(troublePause)
-		}
-	}
-	return false
-}
-
-func (r *run) pause(d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-r.receiving.Done():
-	case <-r.bus.Transport.Tasks.UntilClosing().Done():
-	}
 }
 
 // extend adds a margin to a user's duration, which may be negative or the largest there is.

@@ -68,13 +68,13 @@ func (w *worker) serveSession(session *session.Session) {
 		if received == nil {
 			if err != nil && w.receiving.Err() == nil && !buserr.HasCode(err, CodeClosed) {
 				w.options.OnError(nil, err)
-				w.pause(troublePause)
+				w.sleep(troublePause)
 			}
 			return
 		}
 		switch delay, isSettled := w.process(session.Receiver, received, session); {
 		case !isSettled: // It may still be locked, and the next message must not pass it.
-			w.pause(troublePause)
+			w.sleep(troublePause)
 			return
 		case delay > 0: // The delay holds only while the session does.
 			patience = max(idle, extend(delay, dueMargin))

@@ -11,25 +11,86 @@ import (
 )
 
 // worker handles one message at a time.
+//
+//nolint:containedctx // It is a phase, as those of the run are.
 type worker struct {
 	*run
 	lease *lease
+	// receiving ends when the processor is paused or told to stop. inTurn replaces it after a pause.
+	receiving context.Context
+}
+
+// inTurn calls try until it succeeds, and waits out pauses. It reports false if the run stops first.
+func (w *worker) inTurn(try func() error) bool {
+	w.turn.take() // Its holder honours the context.
+	defer w.turn.free()
+	for w.taking.Err() == nil {
+		if w.receiving == nil || w.receiving.Err() != nil {
+			w.receiving = w.pauses.await(w.taking, w.bus.Transport.Tasks.UntilClosing().Done())
+		}
+		switch err := try(); {
+		case err == nil:
+			return true
+		case w.receiving.Err() != nil:
+		case w.willNotHeal(err):
+			w.fail(err)
+		default:
+			w.options.OnError(nil, err)
+			w.sleep(troublePause)
+		}
+	}
+	return false
+}
+
+// sleep reports false if it is cut short because the worker is to receive no more.
+func (w *worker) sleep(d time.Duration) bool {
+	if d <= 0 {
+		return true
+	}
+	select {
+	case <-time.After(d):
+		return true
+	case <-w.receiving.Done():
+	case <-w.bus.Transport.Tasks.UntilClosing().Done():
+	}
+	return false
 }
 
 func (w *worker) serveMessages(receiver *receive.Receiver) {
 	var received []receive.Received
 	receive := func() (err error) {
-		received, err = receiver.Receive(w.receiving, 1, 0)
+		w.sleep(w.rate.untilNext()) // The wait comes first, so that no message is locked during it.
+		if received, err = receiver.Receive(w.receiving, 1, 0); err == nil {
+			w.rate.reserve()
+		}
 		return err
 	}
 	for w.inTurn(receive) {
-		w.process(receiver, &received[0], nil)
+		delay, _ := w.process(receiver, &received[0], nil)
+		if w.takesDeadLetters() && delay > 0 && !w.retries.admit(len(received[0].Message.Body), delay) {
+			w.sleep(delay)
+		}
 	}
+}
+
+// awaitRate keeps the lock of a session's message until the rate limit lets it start, and reports whether it may.
+// A session's worker cannot wait before it receives, as it would use up starts on sessions that have nothing left.
+func (w *worker) awaitRate(receiver *receive.Receiver, received *receive.Received) bool {
+	wait, cancel := w.rate.reserve()
+	for due := time.Now().Add(wait); wait > 0; wait = time.Until(due) {
+		until, err := receiver.Renew(w.receiving, received.Token)
+		if err != nil || !w.sleep(min(wait, time.Until(until)/3)) {
+			cancel()
+			return false
+		}
+		received.LockedUntil = until
+	}
+	return true
 }
 
 // process handles and settles a message. It returns the delay before a retry, and whether settling worked.
 func (w *worker) process(receiver *receive.Receiver, received *receive.Received, session *session.Session) (delay time.Duration, isSettled bool) {
-	if w.receiving.Err() != nil {
+	if session != nil && !w.awaitRate(receiver, received) || w.receiving.Err() != nil {
 		return 0, receiver.Release(w.settling, received.Token) == nil
 	}
 	m := newReceivedMessage(received)
@@ -62,19 +123,29 @@ func (w *worker) settle(handled context.Context, receiver *receive.Receiver, rec
 		defer cancel()
 	}
 	var end ending
+	asked, _ := errors.AsType[verdict](result)
 	if result == nil {
 		_, end = w.observed.beginOn(handled, OperationComplete, m)
 		err = receiver.CompleteWithoutWaiting(ctx, received.Token)
-	} else if dead, ok := errors.AsType[*deadLetterError](result); ok {
+	} else if dead, ok := asked.(*deadLetterError); ok && !w.takesDeadLetters() {
 		_, end = w.observed.beginOn(handled, OperationDeadLetter, m)
 		err = receiver.DeadLetter(ctx, received.Token, dead.reason, dead.describe(result), nil)
 	} else {
-		// Being cut off by the drain is no fault of the message's.
-		if w.handling.Err() == nil && !receiver.IsLastDelivery(received) {
-			delay = max(w.options.RetryDelay(received.DeliveryCount), 0)
+		if w.takesDeadLetters() || !receiver.IsLastDelivery(received) {
+			delay = w.retryDelay(asked, received.DeliveryCount)
 		}
 		_, end = w.observed.beginOn(handled, OperationAbandon, m)
 		err = receiver.Retry(ctx, received.Token, delay, result.Error())
 	}
 	return delay, end.with(err)
+}
+
+func (w *worker) retryDelay(asked verdict, deliveryCount uint32) time.Duration {
+	if retry, ok := asked.(*retryError); ok {
+		return retry.delay
+	}
+	if w.handling.Err() != nil { // Being cut off by the drain is no fault of the message's.
+		return 0
+	}
+	return max(w.options.RetryDelay(deliveryCount), 0)
 }

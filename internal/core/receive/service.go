@@ -126,6 +126,21 @@ func (s *Service) Prepare(ctx context.Context, ref mapping.Ref, mayDelete bool) 
 // WillNotHeal reports whether waiting is no cure for an error from receiving
 // or, with bySession, from accepting a session.
 func (s *Service) WillNotHeal(ref mapping.Ref, bySession bool, err error) bool {
+	return s.willNotHeal(ref, err, func(e *catalog.Entry) bool {
+		if e == nil {
+			return bySession
+		}
+		return errors.Is(err, buserr.ErrOrderAtRisk) || e.Settings.RequiresSession != bySession || e.Settings.ForwardTo != ""
+	})
+}
+
+// DeadLettersWillNotHeal is WillNotHeal for the dead-letter queue, which entities of every kind have.
+func (s *Service) DeadLettersWillNotHeal(ref mapping.Ref, err error) bool {
+	return s.willNotHeal(ref, err, func(*catalog.Entry) bool { return false })
+}
+
+// willNotHeal gives isUnfit the entity's stored settings, or nil if it has none.
+func (s *Service) willNotHeal(ref mapping.Ref, err error, isUnfit func(*catalog.Entry) bool) bool {
 	if !s.deps.Transport.Conns.HasConnected() {
 		return true
 	}
@@ -139,10 +154,7 @@ func (s *Service) WillNotHeal(ref mapping.Ref, bySession bool, err error) bool {
 		return true
 	}
 	e := s.deps.Catalog.Stored(ref)
-	if e == nil {
-		return bySession
-	}
-	return errors.Is(err, buserr.ErrOrderAtRisk) || e.Unreadable != nil || e.Settings.RequiresSession != bySession || e.Settings.ForwardTo != ""
+	return e != nil && e.Unreadable != nil || isUnfit(e)
 }
 
 // Close gives back every message that the client holds. Locked ones count a failed delivery, except in a session.
