@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/format/typed"
 	"github.com/relbus/relbus/internal/wire"
 )
 
@@ -50,7 +51,8 @@ func checkValue(value any, depth int) error {
 		if math.IsNaN(v) || math.IsInf(v, 0) {
 			return fmt.Errorf("RabbitMQ cannot carry %v", v)
 		}
-	case uint64, time.Duration, [16]byte:
+	case nil, bool, string, []byte, int8, int16, int32, int64, uint8, uint16, uint32, time.Time, typed.Decimal:
+	default:
 		return fmt.Errorf("AMQP 0-9-1 has no %T", v)
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/broker/rabbit"
+	"github.com/relbus/relbus/internal/format/typed"
 	"github.com/relbus/relbus/internal/testenv/testbroker"
 	"github.com/relbus/relbus/routing"
 )
@@ -288,7 +289,7 @@ func TestBrokerForeignTypes(t *testing.T) {
 	r, _ := s.reader()
 	d, _, err := r.Get(t.Context())
 	must(t, err)
-	if price, _ := d.Headers["price"].([]any); !slices.Equal(price, []any{1.5}) || d.Headers[broker.SequenceHeader] != "theirs" {
+	if price, _ := d.Headers["price"].([]any); !slices.Equal(price, []any{typed.Decimal{Scale: 2, Value: 150}}) || d.Headers[broker.SequenceHeader] != "theirs" {
 		t.Errorf("got the headers %v", d.Headers)
 	}
 

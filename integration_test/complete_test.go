@@ -108,7 +108,7 @@ func TestCompleteMessagesGoesOnPastAFailure(t *testing.T) {
 			r := f.receiverWith("q", options)
 			messages := f.receive(r, 3)
 			f.ok(r.CompleteMessages(f.ctx, nil, nil))
-			f.ok(r.CompleteMessage(f.ctx, messages[1], nil))
+			f.ok(r.DeadLetterMessage(f.ctx, messages[1], nil))
 			f.failsWith(r.CompleteMessages(f.ctx, append(messages, nil), nil), servicebus.CodeLockLost, "2 of 4", "index 1")
 		}
 		f.ok(f.Close(f.ctx))

@@ -7,14 +7,16 @@ import (
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core/receive"
+	"github.com/relbus/relbus/internal/format/typed"
 	"github.com/relbus/relbus/internal/wire"
 )
 
 // Message is a message to be sent. Each text but Subject is limited to 255 bytes.
 type Message struct {
 	// ApplicationProperties become AMQP headers. A value is nil, a bool, a
-	// number, a string, a []byte, a [16]byte, a time.Duration or a time.Time,
-	// which keeps milliseconds. An int is received as an int64.
+	// number, a string, a []byte, a [16]byte, go-amqp's UUID or Symbol, a time.Duration, a
+	// time.Time, which keeps milliseconds, or a pointer to one of those. As with the Azure SDK,
+	// an int is received as an int64, a Symbol as a string and a pointer as its target.
 	ApplicationProperties map[string]any
 	Body                  []byte
 	ContentType           *string
@@ -126,6 +128,9 @@ func newReceivedMessage(r *receive.Received) *ReceivedMessage {
 	m.ScheduledEnqueueTime, m.Subject, m.TimeToLive, m.To = sent.ScheduledEnqueueTime, sent.Subject, sent.TimeToLive, sent.To
 	m.SequenceNumber, m.EnqueuedSequenceNumber, m.EnqueuedTime = &p.sequence, &p.sequence, &p.enqueued
 	m.DeliveryCount, m.LockToken, m.LockedUntil = r.DeliveryCount, r.Token, &p.lockedUntil
+	if wire.HasTypeHints(r.Message) {
+		typed.AsReceived(m.ApplicationProperties)
+	}
 	if r.Deferred {
 		m.State = MessageStateDeferred
 	}

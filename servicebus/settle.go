@@ -43,6 +43,8 @@ type DeadLetterOptions struct {
 // CompleteMessage removes a locked message for good. A nil error means that the broker has the ack,
 // unless the receiver has CompleteWithoutWaiting. That takes a round trip, which concurrent calls
 // share. It fails with [CodeLockLost] if the lock has expired or the connection was lost.
+//
+// It is no error to repeat any of a receiver's last 5,000 settlements. To settle a message in another way than before is [CodeLockLost].
 func (r *Receiver) CompleteMessage(ctx context.Context, message *ReceivedMessage, _ *CompleteMessageOptions) error {
 	_, end := r.observed.beginOn(ctx, OperationComplete, message)
 	if r.skipsWait {

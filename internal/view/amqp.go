@@ -16,6 +16,7 @@ type AMQP struct {
 	Foreign bool `json:"foreign,omitempty"`
 	detailsJSON
 	TimestampProperties []string  `json:"timestampProperties,omitempty"`
+	DecimalProperties   typed.Map `json:"decimalProperties,omitempty"`
 	Sections            typed.Map `json:"sections,omitempty"`
 }
 
@@ -25,7 +26,7 @@ func amqpOf(m *broker.Message) AMQP {
 	j := AMQP{
 		r.Foreign,
 		detailsJSON{jsonl.Text(d.ContentEncoding), jsonl.Text(d.Type), jsonl.Text(d.AppID), jsonl.Text(d.UserID), d.Priority, nil},
-		r.Timestamps, r.Extras,
+		r.Timestamps, r.Decimals, r.Extras,
 	}
 	if !d.Timestamp.IsZero() {
 		j.Timestamp = new(d.Timestamp.Unix())
@@ -34,7 +35,7 @@ func amqpOf(m *broker.Message) AMQP {
 }
 
 func (j AMQP) remainder() wire.Remainder {
-	return wire.Remainder{Foreign: j.Foreign, Details: j.details(), Timestamps: j.TimestampProperties, Extras: j.Sections}
+	return wire.Remainder{Foreign: j.Foreign, Details: j.details(), Timestamps: j.TimestampProperties, Decimals: j.DecimalProperties, Extras: j.Sections}
 }
 
 // detailsJSON has the names that an export of dead letters has.

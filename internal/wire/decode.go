@@ -161,7 +161,7 @@ func Accepted(m *broker.Message, queue string) bool {
 func ForRules(m *broker.Message) filter.Message {
 	view := filter.Message{
 		System:               map[filter.Field]string{},
-		Properties:           decodeFields(m).ApplicationProperties,
+		Properties:           forRules(decodeFields(m).ApplicationProperties),
 		TimeToLive:           TimeToLive(m),
 		EnqueuedTime:         Enqueued(m),
 		ScheduledEnqueueTime: Scheduled(m),

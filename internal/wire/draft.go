@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"maps"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -152,12 +154,7 @@ func (d *Draft) ForExchange() broker.Message {
 
 // Rewrite gives the message the properties that a rule's action left in view.
 func (d *Draft) Rewrite(view filter.Message) error {
-	for header := range d.Headers {
-		if _, ok := propertyFor(header); ok {
-			delete(d.Headers, header)
-		}
-	}
-	delete(d.Headers, hintsHeader)
+	changed := d.dropChangedProperties(view.Properties)
 	d.Key = ""
 	d.set(subjectHeader, nil)
 
@@ -180,5 +177,29 @@ func (d *Draft) Rewrite(view filter.Message) error {
 	if err := d.setFields(&m); err != nil {
 		return err
 	}
-	return d.SetProperties(view.Properties)
+	return d.SetProperties(changed)
+}
+
+// dropChangedProperties removes the properties that differ in next, and returns what is then missing of next.
+// The others stay as they are, since rules do not tell every type of a header apart.
+func (d *Draft) dropChangedProperties(next map[string]any) (missing map[string]any) {
+	before, missing := forRules(properties(d.Headers)), maps.Clone(next)
+	hints, _ := d.Headers[hintsHeader].(routing.Table)
+	hints = maps.Clone(hints)
+	for header := range d.Headers {
+		name, ok := propertyFor(header)
+		if !ok {
+			continue
+		}
+		if value, stays := next[name]; stays && header == headerFor(name) && reflect.DeepEqual(value, before[name]) {
+			delete(missing, name)
+		} else {
+			delete(d.Headers, header)
+			delete(hints, name)
+		}
+	}
+	if delete(d.Headers, hintsHeader); len(hints) > 0 {
+		d.Headers[hintsHeader] = hints
+	}
+	return missing
 }

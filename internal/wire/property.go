@@ -8,6 +8,11 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/Azure/go-amqp"
+	"github.com/google/uuid"
+
+	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/format/typed"
 	"github.com/relbus/relbus/routing"
 )
 
@@ -18,11 +23,13 @@ const (
 
 // Hints name the Go type of a property that travels as another AMQP type.
 const (
-	hintUint64   = "uint64"   // int64, or decimal text above its range
-	hintTime     = "time"     // Unix milliseconds
-	hintDuration = "duration" // nanoseconds
-	hintUUID     = "uuid"     // 16 bytes
-	hintFloat32  = "float32"  // "NaN", "+Inf" or "-Inf", which the broker cannot parse as floats
+	hintUint64   = "uint64"    // int64, or decimal text above its range
+	hintTime     = "time"      // Unix milliseconds
+	hintDuration = "duration"  // nanoseconds
+	hintUUID     = "uuid"      // 16 bytes
+	hintAMQPUUID = "amqp-uuid" // 16 bytes
+	hintSymbol   = "symbol"    // text
+	hintFloat32  = "float32"   // "NaN", "+Inf" or "-Inf", which the broker cannot parse as floats
 	hintFloat64  = "float64"
 )
 
@@ -75,7 +82,24 @@ func properties(headers routing.Table) map[string]any {
 	return found
 }
 
+// forRules gives properties the types that rules know, in place.
+func forRules(properties map[string]any) map[string]any {
+	for name, value := range properties {
+		switch v := value.(type) {
+		case amqp.Symbol:
+			properties[name] = string(v)
+		case amqp.UUID:
+			properties[name] = [16]byte(v)
+		}
+	}
+	return properties
+}
+
+// HasTypeHints reports whether some property of m travels as another type than its own.
+func HasTypeHints(m *broker.Message) bool { return m.Headers[hintsHeader] != nil }
+
 func encodeValue(value any) (encoded any, hint string, err error) {
+	value = typed.Indirect(value)
 	switch v := value.(type) {
 	case uint:
 		return encodeValue(uint64(v))
@@ -90,6 +114,12 @@ func encodeValue(value any) (encoded any, hint string, err error) {
 		return int64(v), hintDuration, nil
 	case [16]byte:
 		return v[:], hintUUID, nil
+	case uuid.UUID:
+		return v[:], hintUUID, nil
+	case amqp.UUID:
+		return v[:], hintAMQPUUID, nil
+	case amqp.Symbol:
+		return string(v), hintSymbol, nil
 	case float32:
 		if !finite(float64(v)) {
 			return fmt.Sprint(v), hintFloat32, nil
@@ -109,8 +139,9 @@ func encodeNative(value any, depth int) (any, error) {
 	if depth > maxNesting {
 		return nil, fmt.Errorf("it is nested over %d deep: put it in the body", maxNesting)
 	}
+	value = typed.Indirect(value)
 	switch v := value.(type) {
-	case nil, bool, string, int8, int16, int32, int64, uint8, uint16, uint32, time.Time:
+	case nil, bool, string, int8, int16, int32, int64, uint8, uint16, uint32, time.Time, typed.Decimal:
 		return value, nil
 	case int:
 		return int64(v), nil
@@ -165,12 +196,19 @@ func decodeValue(value any, hint string) any {
 			return time.Duration(v)
 		}
 	case string:
-		return decodeText(v, hint)
+		if hint != "" {
+			return decodeText(v, hint)
+		}
 	case []byte:
-		if hint == hintUUID && len(v) == 16 {
+		switch {
+		case hint == hintUUID && len(v) == 16:
 			return [16]byte(v)
+		case hint == hintAMQPUUID && len(v) == 16:
+			return amqp.UUID(v)
 		}
 		return bytes.Clone(v)
+	case typed.Decimal:
+		return v.Float()
 	case []any:
 		list := make([]any, len(v))
 		for i := range v {
@@ -189,6 +227,8 @@ func decodeValue(value any, hint string) any {
 
 func decodeText(text, hint string) any {
 	switch hint {
+	case hintSymbol:
+		return amqp.Symbol(text)
 	case hintUint64:
 		if n, err := strconv.ParseUint(text, 10, 64); err == nil {
 			return n

@@ -3,10 +3,12 @@ package wire
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/format/typed"
 	"github.com/relbus/relbus/routing"
 )
 
@@ -18,6 +20,8 @@ type Remainder struct {
 	Details broker.Details
 	// Timestamps names the properties that travel as AMQP timestamps. Encode would write milliseconds.
 	Timestamps []string
+	// Decimals has, as they travel, the properties with a decimal in them. Decode makes a float of that.
+	Decimals map[string]any
 	// Extras is as [Extras] returns it.
 	Extras map[string]any
 }
@@ -30,14 +34,31 @@ func RemainderOf(m *broker.Message) Remainder {
 	inID, _ := broker.ReadSequence(nil, m.MessageID)
 	r.Foreign = inID == 0 && !HasChosenID(m)
 	for header, value := range m.Headers {
-		if _, isTime := value.(time.Time); isTime {
-			if name, ok := propertyFor(header); ok {
-				r.Timestamps = append(r.Timestamps, name)
+		name, isProperty := propertyFor(header)
+		if _, isTime := value.(time.Time); isTime && isProperty {
+			r.Timestamps = append(r.Timestamps, name)
+		} else if isProperty && hasDecimal(value) {
+			if r.Decimals == nil {
+				r.Decimals = map[string]any{}
 			}
+			r.Decimals[name] = value
 		}
 	}
 	slices.Sort(r.Timestamps)
 	return r
+}
+
+func hasDecimal(value any) bool {
+	switch v := value.(type) {
+	case typed.Decimal:
+		return true
+	case []any:
+		return slices.ContainsFunc(v, hasDecimal)
+	case routing.Table:
+		return slices.ContainsFunc(slices.Collect(maps.Values(v)), hasDecimal)
+	default:
+		return false
+	}
 }
 
 // Encode is [Encode] with the remainder put back, but for the user id, which the broker refuses from any other user.
@@ -63,6 +84,11 @@ func (r Remainder) Encode(m *Message) (broker.Message, error) {
 		if at, isTime := m.ApplicationProperties[name].(time.Time); isTime {
 			d.set(headerFor(name), at)
 			delete(hints, name)
+		}
+	}
+	for name, exact := range r.Decimals {
+		if value, ok := d.Headers[headerFor(name)]; ok && reflect.DeepEqual(value, decodeValue(exact, "")) { // Otherwise it was edited.
+			d.set(headerFor(name), exact)
 		}
 	}
 	if len(hints) == 0 {

@@ -6,6 +6,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/format/typed"
 	"github.com/relbus/relbus/routing"
 )
 
@@ -51,7 +52,7 @@ func wireSize(value any, depth int) (size int, err error) {
 		return 0, refuse(broker.CodePrecondition, "a header or argument is nested more than %d deep", maxNesting)
 	}
 	switch v := value.(type) {
-	case nil, bool, int, int8, int16, int32, int64, uint8, uint16, uint32, time.Time:
+	case nil, bool, int, int8, int16, int32, int64, uint8, uint16, uint32, time.Time, typed.Decimal:
 	case string:
 		size = len(v)
 	case []byte:

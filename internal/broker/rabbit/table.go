@@ -8,6 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/relbus/relbus/internal/format/typed"
 	"github.com/relbus/relbus/routing"
 )
 
@@ -45,6 +46,8 @@ func (e *tableEncoder) value(value any, depth int) (any, error) {
 	case nil, bool, int8, int16, int32, int64, uint8, uint16, uint32, time.Time:
 	case int:
 		return int64(v), nil // The library would cut it to 32 bits.
+	case typed.Decimal:
+		return amqp.Decimal(v), nil
 	case float32:
 		return value, checkFinite(float64(v))
 	case float64:
@@ -94,7 +97,7 @@ func decodeValue(value any) any {
 	case amqp.Table:
 		return decodeTable(v)
 	case amqp.Decimal:
-		return float64(v.Value) / math.Pow10(int(v.Scale))
+		return typed.Decimal(v)
 	case []any:
 		for i := range v {
 			v[i] = decodeValue(v[i])

@@ -23,7 +23,7 @@ var (
 	// ErrReceiverClosed is for a call on a Receiver that has been closed.
 	ErrReceiverClosed = buserr.Errorf(buserr.CodeClosed, "the receiver is closed: make a new one")
 
-	errNotLocked = buserr.NotAllowed.Mark(errors.New("only a message that was received in peek-lock mode can be settled or renewed"))
+	errNotLocked = buserr.Errorf(buserr.CodeLockLost, "the message has no lock (status code 410): only one that was received in peek-lock mode can be settled or renewed")
 	errIsDead    = buserr.NotAllowed.Mark(errors.New("the message is dead-lettered already: complete or abandon it"))
 )
 
@@ -35,6 +35,7 @@ type Receiver struct {
 	receiving atomic.Bool
 	closing   sync.Once
 	closed    chan struct{}
+	settled   settlements
 
 	// peeking guards the pagers: that of the peeks without a sequence number, and that of the latest with one.
 	peeking             syncx.Mutex
@@ -119,50 +120,47 @@ func (r *Receiver) Peek(ctx context.Context, n int, from *int64) ([]Received, er
 }
 
 // Complete removes a locked message, and returns once the broker has the ack. Concurrent calls share their round trips.
+// Like Abandon, Defer and DeadLetter, it may be repeated on this receiver, unless that is Isolated.
 func (r *Receiver) Complete(ctx context.Context, token Token) error {
-	c, ack, err := r.ack(ctx, token)
-	if err != nil {
-		return err
-	}
-	return c.confirm(ctx, ack)
+	return r.ack(ctx, token).wait(ctx)
 }
 
 // CompleteWithoutWaiting is Complete for a caller that could do nothing about a lost ack,
 // after which the message comes again. It waits only for a message that has an attempt record.
 func (r *Receiver) CompleteWithoutWaiting(ctx context.Context, token Token) error {
-	c, ack, err := r.ack(ctx, token)
-	if err != nil || !ack.message.hasRecord {
-		return err
+	p := r.ack(ctx, token)
+	if p.ack.message == nil || !p.ack.message.hasRecord {
+		return p.err
 	}
-	return c.confirm(ctx, ack)
+	return p.wait(ctx)
 }
 
 // Ack sends the acks of locked messages, and does not wait. The Receipt says what became of them.
 func (r *Receiver) Ack(ctx context.Context, tokens []Token) Receipt {
 	receipt := make(Receipt, len(tokens))
 	for i, token := range tokens {
-		receipt[i].consumer, receipt[i].ack, receipt[i].err = r.ack(ctx, token)
+		receipt[i] = r.ack(ctx, token)
 	}
 	return receipt
 }
 
 // Abandon ends a lock with a failed delivery.
 func (r *Receiver) Abandon(ctx context.Context, token Token, properties map[string]any) error {
-	return r.settle(ctx, token, properties, func(mv mover, m *unackedMessage) error {
+	return r.settle(ctx, token, wasAbandoned, properties, func(mv mover, m *unackedMessage) error {
 		return mv.fail(ctx, m, failure{mustStore: len(properties) > 0})
 	})
 }
 
 // Retry is Abandon with a delay, and a cause for the description of a dead letter.
 func (r *Receiver) Retry(ctx context.Context, token Token, after time.Duration, cause string) error {
-	return r.settle(ctx, token, nil, func(mv mover, m *unackedMessage) error {
+	return r.settle(ctx, token, unrepeatable, nil, func(mv mover, m *unackedMessage) error {
 		return mv.fail(ctx, m, failure{delay: min(after, delay.Max-time.Second), cause: cause})
 	})
 }
 
 // Release ends the lock of a message that the user's code never got, so it counts no delivery.
 func (r *Receiver) Release(ctx context.Context, token Token) error {
-	return r.settle(ctx, token, nil, func(mv mover, m *unackedMessage) error {
+	return r.settle(ctx, token, unrepeatable, nil, func(mv mover, m *unackedMessage) error {
 		mv.inventory.putBack(0, m)
 		return nil
 	})
@@ -170,7 +168,7 @@ func (r *Receiver) Release(ctx context.Context, token Token) error {
 
 // DeadLetter moves a locked message to the dead-letter queue.
 func (r *Receiver) DeadLetter(ctx context.Context, token Token, reason, description string, properties map[string]any) error {
-	return r.settle(ctx, token, properties, func(mv mover, m *unackedMessage) error {
+	return r.settle(ctx, token, wasDeadLettered, properties, func(mv mover, m *unackedMessage) error {
 		if mv.origin.isDeadLetters {
 			return errIsDead
 		}
@@ -181,7 +179,7 @@ func (r *Receiver) DeadLetter(ctx context.Context, token Token, reason, descript
 
 // Defer sets a locked message aside until it is asked for by its sequence number.
 func (r *Receiver) Defer(ctx context.Context, token Token, properties map[string]any) error {
-	return r.settle(ctx, token, properties, func(mv mover, m *unackedMessage) error {
+	return r.settle(ctx, token, wasDeferred, properties, func(mv mover, m *unackedMessage) error {
 		// The next delivery counts one higher, but deferring never dead-letters.
 		if !mv.origin.entry().IsExhausted(m.attempts + 1) {
 			m.attempts++
@@ -336,18 +334,42 @@ func (r *Receiver) issuerOf(ctx context.Context, token Token) (*entityConsumer, 
 	return c, nil
 }
 
-func (r *Receiver) ack(ctx context.Context, token Token) (*entityConsumer, sentAck, error) {
-	c, err := r.issuerOf(ctx, token)
-	if err != nil {
-		return nil, sentAck{}, err
+func (r *Receiver) ack(ctx context.Context, token Token) (p pendingAck) {
+	p.consumer, p.err = r.issuerOf(ctx, token)
+	r.settled.mu.Lock()
+	defer r.settled.mu.Unlock()
+	if p.err == nil {
+		p.ack, p.err = p.consumer.inventory.complete(token)
 	}
-	ack, err := c.inventory.complete(token)
-	return c, ack, err
+	if p.err == nil && !r.options.Isolated {
+		r.settled.add(settlement{token, wasCompleted, p.ack.message.channel, p.ack.number})
+	} else if errors.Is(p.err, buserr.ErrLockLost) {
+		if first, ok := r.settled.find(token, wasCompleted); ok {
+			return pendingAck{repeats: new(first)}
+		}
+	}
+	return p
 }
 
-// settle takes a message out of its lock, with changed properties, for move to
+// settle is unlockAndMove, except that it is no error to repeat a settlement with the same outcome.
+func (r *Receiver) settle(ctx context.Context, token Token, how outcome, properties map[string]any, move func(mover, *unackedMessage) error) error {
+	err := r.unlockAndMove(ctx, token, properties, move)
+	if how == unrepeatable || r.options.Isolated {
+		return err
+	}
+	r.settled.mu.Lock()
+	defer r.settled.mu.Unlock()
+	if err == nil {
+		r.settled.add(settlement{token: token, outcome: how})
+	} else if _, isRepeat := r.settled.find(token, how); isRepeat {
+		return nil
+	}
+	return err
+}
+
+// unlockAndMove takes a message out of its lock, with changed properties, for move to
 // dispose of. If that fails, the message is locked as it was.
-func (r *Receiver) settle(ctx context.Context, token Token, properties map[string]any, move func(mover, *unackedMessage) error) error {
+func (r *Receiver) unlockAndMove(ctx context.Context, token Token, properties map[string]any, move func(mover, *unackedMessage) error) error {
 	c, err := r.issuerOf(ctx, token)
 	if err != nil {
 		return err

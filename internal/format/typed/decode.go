@@ -6,10 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/Azure/go-amqp"
 	"github.com/google/uuid"
 )
 
@@ -92,6 +95,10 @@ func decodeTagged(object map[string]any, depth int) (any, error) {
 		return decodeMap(value, depth+1)
 	case kind == typeList:
 		return decodeList(value, depth+1)
+	case kind == typePairs:
+		return decodePairs(value, depth+1)
+	case arrayTypes[kind] != nil:
+		return decodeArray(kind, value, depth+1)
 	}
 	switch value := value.(type) {
 	case string:
@@ -102,10 +109,40 @@ func decodeTagged(object map[string]any, depth int) (any, error) {
 	return nil, fmt.Errorf("the value of a %.40q must be a string or a number", kind)
 }
 
+func decodePairs(plain any, depth int) (any, error) {
+	list, err := decodeList(plain, depth)
+	if err != nil {
+		return nil, err
+	}
+	m := make(map[any]any, len(list)/2)
+	for pair := range slices.Chunk(list, 2) {
+		if len(pair) < 2 || !isKey(pair[0]) {
+			return nil, errors.New("pairs must have a key and a value in turn, and no bytes, list or map for a key")
+		}
+		m[pair[0]] = pair[1]
+	}
+	return m, nil
+}
+
+func decodeArray(kind string, plain any, depth int) (any, error) {
+	list, err := decodeList(plain, depth)
+	if err != nil {
+		return nil, err
+	}
+	array := reflect.MakeSlice(arrayTypes[kind], len(list), len(list))
+	for i, item := range list {
+		if reflect.TypeOf(item) != array.Type().Elem() {
+			return nil, fmt.Errorf("item %d of a %s is a %T", i, kind, item)
+		}
+		array.Index(i).Set(reflect.ValueOf(item))
+	}
+	return array.Interface(), nil
+}
+
 func decodeScalar(kind, text string) (any, error) {
 	parse, ok := scalars[kind]
 	if !ok {
-		return nil, fmt.Errorf("unknown type %.40q: use int8 to uint64, float32, float64, bytes, rawstring, time, duration, uuid, map or list", kind)
+		return nil, fmt.Errorf("unknown type %.40q: use int8 to uint64, float32, float64, bytes, rawstring, time, duration, uuid, symbol, decimal, map or list", kind)
 	}
 	v, err := parse(text)
 	if err != nil {
@@ -131,6 +168,12 @@ var scalars = map[string]func(string) (any, error){
 	typeRawString: func(s string) (any, error) {
 		b, err := base64.StdEncoding.DecodeString(s)
 		return string(b), err
+	},
+	typeDecimal: parseDecimal,
+	typeSymbol:  func(s string) (any, error) { return amqp.Symbol(s), nil },
+	typeAMQPUUID: func(s string) (any, error) {
+		id, err := uuid.Parse(s)
+		return amqp.UUID(id), err
 	},
 	typeUUID: func(s string) (any, error) {
 		id, err := uuid.Parse(s)

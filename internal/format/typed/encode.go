@@ -5,11 +5,16 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
+	"reflect"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 
+	"github.com/Azure/go-amqp"
 	"github.com/google/uuid"
 )
 
@@ -69,7 +74,7 @@ func encodeList(list []any, depth int) ([]any, error) {
 }
 
 func encode(v any, depth int) (any, error) {
-	switch v := v.(type) {
+	switch v := Indirect(v).(type) {
 	case nil, bool, int, int64:
 		return v, nil
 	case string:
@@ -108,6 +113,21 @@ func encode(v any, depth int) (any, error) {
 		return tagged{typeUUID, uuid.UUID(v).String()}, nil
 	case uuid.UUID:
 		return tagged{typeUUID, v.String()}, nil
+	case amqp.UUID:
+		return tagged{typeAMQPUUID, v.String()}, nil
+	case amqp.Symbol:
+		if !utf8.ValidString(string(v)) {
+			return nil, fmt.Errorf("the symbol %.40q is not valid UTF-8", v)
+		}
+		return tagged{typeSymbol, v}, nil
+	case Decimal:
+		return tagged{typeDecimal, v.String()}, nil
+	case map[any]any:
+		return encodePairs(v, depth+1)
+	case amqp.Annotations:
+		return encodePairs(v, depth+1)
+	case map[amqp.Symbol]any:
+		return encodePairs(v, depth+1)
 	case Map:
 		return encode(map[string]any(v), depth)
 	case map[string]any:
@@ -116,6 +136,37 @@ func encode(v any, depth int) (any, error) {
 	case []any:
 		list, err := encodeList(v, depth+1)
 		return tagged{typeList, list}, err
+	default:
+		return encodeArray(v, depth+1)
+	}
+}
+
+// encodePairs orders the keys, so that equal maps have equal texts.
+func encodePairs[K comparable](m map[K]any, depth int) (any, error) {
+	keys := slices.SortedFunc(maps.Keys(m), func(a, b K) int { return strings.Compare(fmt.Sprintf("%T %[1]v", a), fmt.Sprintf("%T %[1]v", b)) })
+	pairs := make([]any, 0, 2*len(m))
+	for _, key := range keys {
+		if !isKey(Indirect(key)) {
+			return nil, fmt.Errorf("a %T cannot be the key of a map: use a string or a number", key)
+		}
+		pairs = append(pairs, key, m[key])
+	}
+	list, err := encodeList(pairs, depth)
+	return tagged{typePairs, list}, err
+}
+
+func isKey(v any) bool { return v == nil || reflect.TypeOf(v).Comparable() }
+
+func encodeArray(v any, depth int) (any, error) {
+	for kind, arrayType := range arrayTypes {
+		if array := reflect.ValueOf(v); array.Type() == arrayType {
+			items := make([]any, array.Len())
+			for i := range items {
+				items[i] = array.Index(i).Interface()
+			}
+			list, err := encodeList(items, depth)
+			return tagged{kind, list}, err
+		}
 	}
 	return nil, fmt.Errorf("a value of type %T cannot be stored: use a string, number, bool, []byte, time, duration or UUID", v)
 }

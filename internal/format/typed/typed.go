@@ -12,10 +12,15 @@
 //	time              RFC 3339 in UTC; outside the years 0 to 9999, "@SECONDS+NANOS" since 1970
 //	duration          as time.Duration prints it
 //	uuid              the 36-character form of a [16]byte
+//	amqp-uuid         the same, of an amqp.UUID
+//	symbol            the text of an amqp.Symbol
+//	decimal           a [Decimal], such as "150e-2"
 //	map               an object of such values
 //	list              an array of such values
+//	pairs             an array of each key and its value in turn, for a map whose keys are not strings
+//	[]bool, []string… an array of values of that type, for a slice that AMQP 1.0 sends as an array
 //
-// An int comes back as int64, a uint as uint64, and a time in UTC.
+// An int comes back as int64, a uint as uint64, a time in UTC, and a pointer as its target.
 package typed
 
 import "fmt"
@@ -43,6 +48,10 @@ const (
 	typeTime      = "time"
 	typeDuration  = "duration"
 	typeUUID      = "uuid"
+	typeAMQPUUID  = "amqp-uuid"
+	typeSymbol    = "symbol"
+	typeDecimal   = "decimal"
+	typePairs     = "pairs"
 	typeMap       = "map"
 	typeList      = "list"
 )

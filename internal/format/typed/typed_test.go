@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/Azure/go-amqp"
 	"github.com/google/uuid"
 	"pgregory.net/rapid"
 )
@@ -60,6 +61,14 @@ func TestGolden(t *testing.T) {
 		{value: 90 * time.Second, text: `{"type":"duration","value":"1m30s"}`},
 		{value: [16]byte(id), text: `{"type":"uuid","value":"` + id.String() + `"}`},
 		{value: id, text: `{"type":"uuid","value":"` + id.String() + `"}`, back: [16]byte(id)},
+		{value: amqp.UUID(id), text: `{"type":"amqp-uuid","value":"` + id.String() + `"}`},
+		{value: amqp.Symbol("s"), text: `{"type":"symbol","value":"s"}`},
+		{value: Decimal{Scale: 2, Value: -150}, text: `{"type":"decimal","value":"-150e-2"}`},
+		{value: new("s"), text: `"s"`, back: "s"},
+		{value: []string{"a"}, text: `{"type":"[]string","value":["a"]}`},
+		{value: &[]int8{}, text: `{"type":"[]int8","value":[]}`, back: []int8{}},
+		{value: []float64{2}, text: `{"type":"[]float64","value":[{"type":"float64","value":2}]}`},
+		{value: map[any]any{int64(2): "b", int64(1): nil}, text: `{"type":"pairs","value":[1,null,2,"b"]}`},
 		{value: []any{"a", nil}, text: `{"type":"list","value":["a",null]}`},
 		{value: map[string]any{"value": "1", "type": "int8"}, text: `{"type":"map","value":{"type":"int8","value":"1"}}`},
 	} {
@@ -89,15 +98,19 @@ func TestUnmarshalRefuses(t *testing.T) {
 		`[]`:            "JSON object",
 		`{"v":[1]}`:     `"type": "list"`,
 		`{"v":{"a":1}}`: `"type": "map"`,
-		`{"v":{"type":"int8","value":1,"more":1}}`: `just "type" and "value"`,
-		`{"v":9223372036854775808}`:                "not a valid int64",
-		`{"v":1e999}`:                              "not a valid float64",
-		`{"v":{"type":"int8","value":128}}`:        `property "v": "128" is not a valid int8`,
-		`{"v":{"type":"uint8","value":-1}}`:        "not a valid uint8",
-		`{"v":{"type":"int8","value":null}}`:       "a string or a number",
-		`{"v":{"type":"money","value":1}}`:         `unknown type "money"`,
-		`{"v":{"type":"time","value":"@1+2x"}}`:    "not a valid time",
-		`{"v":{"type":"list","value":{}}}`:         "JSON array",
+		`{"v":{"type":"int8","value":1,"more":1}}`:                       `just "type" and "value"`,
+		`{"v":9223372036854775808}`:                                      "not a valid int64",
+		`{"v":1e999}`:                                                    "not a valid float64",
+		`{"v":{"type":"int8","value":128}}`:                              `property "v": "128" is not a valid int8`,
+		`{"v":{"type":"uint8","value":-1}}`:                              "not a valid uint8",
+		`{"v":{"type":"int8","value":null}}`:                             "a string or a number",
+		`{"v":{"type":"money","value":1}}`:                               `unknown type "money"`,
+		`{"v":{"type":"time","value":"@1+2x"}}`:                          "not a valid time",
+		`{"v":{"type":"[]string","value":[null]}}`:                       "item 0 of a []string",
+		`{"v":{"type":"pairs","value":[1]}}`:                             "a key and a value",
+		`{"v":{"type":"pairs","value":[{"type":"bytes","value":""},1]}}`: "no bytes",
+		`{"v":{"type":"decimal","value":"1.5"}}`:                         "not a valid decimal",
+		`{"v":{"type":"list","value":{}}}`:                               "JSON array",
 	} {
 		if err := json.Unmarshal([]byte(text), new(Map)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v; want an error with %q", text, err, want)
@@ -108,7 +121,7 @@ func TestUnmarshalRefuses(t *testing.T) {
 func TestMarshalRefuses(t *testing.T) {
 	cycle := Map{}
 	cycle["self"] = cycle
-	for want, m := range map[string]Map{"type []string": {"v": []string{}}, "not valid UTF-8": {"\xff": 1}, "nest": cycle} {
+	for want, m := range map[string]Map{"type []int": {"v": []int{}}, "not valid UTF-8": {"\xff": 1}, "nest": cycle} {
 		if _, err := json.Marshal(m); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
