@@ -24,10 +24,13 @@ const defaultRetries = 3
 // Client manages the entities of one virtual host. It is safe for concurrent
 // use. Each call makes its own connections, so there is nothing to close.
 type Client struct {
+	borrower
 	config     transport.Config
 	namespace  string
 	tryTimeout time.Duration
 }
+
+type borrower = core.Borrower
 
 // RetryOptions is [servicebus.RetryOptions]. This client's are in [ClientOptions].
 type RetryOptions = servicebus.RetryOptions
@@ -106,6 +109,9 @@ func (o ClientOptions) check() error {
 
 // withBus runs an operation on a bus that lasts just so long, and again if it outlasts the try timeout.
 func withBus[T any](ctx context.Context, c *Client, operation func(context.Context, *core.Bus) (T, error)) (T, error) {
+	if bus := core.LoanOf(c).Bus; bus != nil {
+		return operation(ctx, bus)
+	}
 	try := func(ctx context.Context) (T, error) {
 		if c.tryTimeout > 0 {
 			var cancel context.CancelFunc

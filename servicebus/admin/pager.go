@@ -43,7 +43,12 @@ func newPager[Item, Page any](
 // newEntityPager pages through a scope. A bus connects at first use, so a page whose view asks nothing costs nothing.
 func newEntityPager[Item, Page any](c *Client, s scope, maxPageSize int32, show view[Item], page func([]Item) Page) *runtime.Pager[Page] {
 	r := request{ref: mapping.TopicRef(s.topic)}
-	list := func(ctx context.Context) ([]catalog.Entity, error) { return call(ctx, c, r, s.list) }
+	list := func(ctx context.Context) ([]catalog.Entity, error) {
+		if listed := core.LoanOf(c).Listed; listed != nil {
+			return listed, nil
+		}
+		return call(ctx, c, r, s.list)
+	}
 	return newPager(maxPageSize, list, func(ctx context.Context, entities []catalog.Entity) (Page, error) {
 		if len(entities) == 0 {
 			return page(nil), nil

@@ -38,6 +38,8 @@ type Env struct {
 	Getenv         func(string) string
 	// JSON is the command's --json flag.
 	JSON bool
+	// ClientOptions are those of the client, if they are set before its first use.
+	ClientOptions servicebus.ClientOptions
 
 	url, responseFile, caFile string
 	timeout                   time.Duration
@@ -46,7 +48,10 @@ type Env struct {
 
 // NewEnv makes the environment of a run. The caller must close it.
 func NewEnv(stdin io.Reader, stdout, stderr io.Writer, getenv func(string) string) *Env {
-	return &Env{Stdin: stdin, Stdout: terminal.NewOutput(stdout, getenv), Stderr: terminal.NewOutput(stderr, getenv), Getenv: getenv}
+	return &Env{
+		Stdin: stdin, Stdout: terminal.NewOutput(stdout, getenv), Stderr: terminal.NewOutput(stderr, getenv), Getenv: getenv,
+		ClientOptions: servicebus.ClientOptions{ApplicationID: "relbus-cli"},
+	}
 }
 
 // AddConnectionFlags gives the root command the flags that name the broker and limit each wait.
@@ -87,7 +92,7 @@ func (env *Env) Client() (*servicebus.Client, error) {
 	if err != nil {
 		return nil, ops.Invalidf("%w", err)
 	}
-	options := &servicebus.ClientOptions{ApplicationID: "relbus-cli"}
+	options := new(env.ClientOptions)
 	if env.caFile != "" {
 		if e.TLS == nil {
 			return nil, ops.Invalidf("--ca-file needs a connection with TLS: use amqps://, or TLSENABLED=1 in a response file")
