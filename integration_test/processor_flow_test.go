@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -122,6 +123,41 @@ func TestPauseHoldsAcrossRunsAndLetsRunEnd(t *testing.T) {
 		f.ok(f.Close(f.ctx))
 		f.failsWith(run.result(), servicebus.CodeClosed)
 		f.equal(log.all(), []string{})
+	})
+}
+
+func TestPausingOftenRepeatsAndLosesNothing(t *testing.T) {
+	eachFlowKind(t, conform, func(f *fixture, k flowKind) {
+		const n, sessions = 200, 5
+		k.fill(f, servicebus.Settings{}, n, sessions)
+		var log, trouble procLog
+		var p *servicebus.Processor
+		var resuming sync.WaitGroup
+		var latest [sessions]atomic.Int64
+		p = k.processor(f, &procOptions{Concurrency: 4, OnError: trouble.onError}, func(ctx context.Context, m *procMessage) error {
+			i, _ := strconv.Atoi(string(m.Body))
+			if before := latest[i%sessions].Swap(int64(i)); k.bySession && before > int64(i) {
+				trouble.add("%d came after %d", i, before)
+			}
+			if i%10 == 0 {
+				p.Pause()
+				resuming.Go(func() {
+					time.Sleep(time.Duration(i%30) * time.Millisecond)
+					p.Resume()
+				})
+			}
+			return log.handle(ctx, m)
+		})
+		run := procStart(f, p)
+		log.await(f, n)
+		run.stop()
+		resuming.Wait()
+		var want []string
+		for i := range n {
+			want = append(want, fmt.Sprint(i, "#1"))
+		}
+		f.equal(slices.Sorted(slices.Values(log.all())), slices.Sorted(slices.Values(want)))
+		f.equal(trouble.all(), []string{})
 	})
 }
 

@@ -161,6 +161,9 @@ func (r *Receiver) Retry(ctx context.Context, token Token, after time.Duration, 
 // Release ends the lock of a message that the user's code never got, so it counts no delivery.
 func (r *Receiver) Release(ctx context.Context, token Token) error {
 	return r.settle(ctx, token, unrepeatable, nil, func(mv mover, m *unackedMessage) error {
+		if m.hasRecord { // Its record has counted this delivery beforehand.
+			mv.records.write(ctx, m, m.attempts)
+		}
 		mv.inventory.putBack(0, m)
 		return nil
 	})
