@@ -27,6 +27,7 @@ var works = []work{
 	{"schedule", measureSchedule},
 	{"defer", measureDefer},
 	{"peek", measurePeek},
+	{"request", measureRequests},
 	{"offline", measureOffline},
 	{"backlog", measureBacklog},
 	{"ensure", measureEnsure},

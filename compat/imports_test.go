@@ -53,6 +53,8 @@ var layers = []string{
 	"internal/core/session",
 	"internal/core/count",
 	"internal/core/entities",
+	"internal/core/health",
+	"internal/core/reply",
 	"internal/core",
 
 	"servicebus",

@@ -54,6 +54,8 @@ const (
 	// eventHolding says that the sender holds back, and has told of every send.
 	eventHolding  chaosKind = "holding"
 	eventRedriven chaosKind = "redriven"
+	// eventAnswered says that a request has had its own reply.
+	eventAnswered chaosKind = "answered"
 	// eventMissing says that a processor has stopped because its entity is gone.
 	eventMissing chaosKind = "missing"
 	eventBlocked chaosKind = "blocked"

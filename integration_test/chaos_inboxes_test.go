@@ -24,11 +24,12 @@ const (
 	featureForwarded    chaosFeature = "forwarded by a binding"
 	featureRelayed      chaosFeature = "relayed past a SQL rule"
 	featurePartitioned  chaosFeature = "partitioned"
+	featureAnswered     chaosFeature = "answered"
 )
 
 var chaosFeatures = []chaosFeature{
 	featureScheduled, featureCancelled, featureRetried, featureDeferred, featureDeduplicated, featureRedriven,
-	featureValue, featureSQL, featureForwarded, featureRelayed, featurePartitioned,
+	featureValue, featureSQL, featureForwarded, featureRelayed, featurePartitioned, featureAnswered,
 }
 
 // chaosInbox is a queue or subscription that messages are owed to.

@@ -134,6 +134,8 @@ func (l *chaosLedger) enter(e chaosEvent) {
 		l.features[featureDeferred]++
 	case eventRedriven:
 		l.features[featureRedriven] += int(e.Count)
+	case eventAnswered:
+		l.features[featureAnswered]++
 	case eventMissing:
 		if time.Since(l.deleted[e.Name]) > time.Minute {
 			l.failures = append(l.failures, fmt.Sprintf("%s: its processor stopped after %s: %s", e.Name, l.fault, e.Text))

@@ -78,7 +78,8 @@ func runChild(encoded string) (err error) {
 	}()
 	role := map[string]func(context.Context) error{
 		"poisoned": c.receivePoison, "owner": c.ownSession,
-		"sender": c.send, "processor": c.process, "receiver": c.receive, "fetcher": c.fetch, "redriver": c.redrive,
+		"sender": together(c.send, c.request), "processor": together(c.process, c.respond),
+		"receiver": c.receive, "fetcher": c.fetch, "redriver": c.redrive,
 	}[c.Role]
 	if err := role(ctx); ctx.Err() == nil {
 		return fmt.Errorf("the %s stopped by itself: %w", c.Role, err)

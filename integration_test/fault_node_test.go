@@ -181,9 +181,13 @@ func faultMemoryAlarm(f *fixture, node *testbroker.Node) {
 	f.ok(receiver.Close(f.ctx))
 	newcomer := f.elsewhere()
 	newcomer.holds(newcomer.receiver("jobs"), "c", "d")
+	probed := f.elsewhere()
+	f.until("a client that has sent nothing sees the alarm", func() bool { return probed.Ping(f.ctx) != nil })
+	f.failsWith(probed.Ping(f.ctx), servicebus.CodeConnectionLost, "blocked", "memory")
 
 	node.Ctl("set_vm_memory_high_watermark", "0.6")
 	f.ok(patient())
+	f.until("the alarm is over", func() bool { return probed.Ping(f.ctx) == nil })
 }
 
 // faultBeforeKill stores one of everything. It returns the sends for the last

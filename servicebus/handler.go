@@ -1,9 +1,7 @@
 package servicebus
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"runtime/debug"
 	"time"
@@ -25,9 +23,8 @@ func JSON[T any](handle func(ctx context.Context, value T, m *ReceivedMessage) e
 		return nil
 	}
 	return func(ctx context.Context, m *ReceivedMessage) error {
-		var value T
-		// .NET writers often start UTF-8 with a byte order mark.
-		if err := json.Unmarshal(bytes.TrimPrefix(m.Body, []byte("\uFEFF")), &value); err != nil {
+		value, err := decodeJSON[T](m.Body)
+		if err != nil {
 			return DeadLetter("InvalidJSON", err)
 		}
 		return handle(ctx, value, m)

@@ -30,6 +30,9 @@ type EnsureOptions struct {
 	// detection and retries of up to an hour would declare at first use, for
 	// users who may not configure. That is about 50 more for each entity.
 	Helpers bool
+	// OnlyMissing leaves the settings and filters of the entities that exist as they
+	// are, so that a program's start does not undo what an operator has changed.
+	OnlyMissing bool
 }
 
 // Ensure creates the entities that are missing, and gives all of them the
@@ -37,7 +40,11 @@ type EnsureOptions struct {
 // alone, keeps every message, and attaches to queues that exist with other
 // arguments. Any number of processes may call it at once.
 func (c *Client) Ensure(ctx context.Context, topology Topology, options *EnsureOptions) error {
-	return c.bus.Entities.Ensure(ctx, topology, orZero(options).Helpers)
+	o := orZero(options)
+	if o.OnlyMissing {
+		return c.bus.Entities.EnsureMissing(ctx, topology, o.Helpers)
+	}
+	return c.bus.Entities.Ensure(ctx, topology, o.Helpers)
 }
 
 // Delete removes an entity with its messages, and a topic with its

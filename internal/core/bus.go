@@ -17,8 +17,10 @@ import (
 	"github.com/relbus/relbus/internal/core/delay"
 	"github.com/relbus/relbus/internal/core/dlq"
 	"github.com/relbus/relbus/internal/core/entities"
+	"github.com/relbus/relbus/internal/core/health"
 	"github.com/relbus/relbus/internal/core/policies"
 	"github.com/relbus/relbus/internal/core/receive"
+	"github.com/relbus/relbus/internal/core/reply"
 	"github.com/relbus/relbus/internal/core/send"
 	"github.com/relbus/relbus/internal/core/session"
 	"github.com/relbus/relbus/internal/core/storage"
@@ -45,6 +47,9 @@ type Bus struct {
 	Sessions    *session.Service
 	Counter     *count.Counter
 	Entities    *entities.Service
+	Health      health.Checker
+	Inbox       *reply.Inbox
+	Outbox      *reply.Outbox
 
 	catalog *catalog.Catalog
 	closing sync.Once
@@ -84,6 +89,7 @@ func New(config transport.Config) *Bus {
 		Transport: tr, Policies: limits, Creator: creator, Store: store, Cancelled: cancellations, Catalog: b.catalog,
 		Finder: finder, Usage: usage, Queues: b.Queues, Delays: delays, Senders: b.Senders, Counter: b.Counter,
 	})
+	b.Health, b.Inbox, b.Outbox = health.NewChecker(tr, b.catalog), reply.NewInbox(tr), reply.NewOutbox(tr)
 	return b
 }
 
@@ -117,6 +123,7 @@ func (b *Bus) shutDown() {
 	ctx, cancel := context.WithTimeout(b.Transport.Tasks.UntilStopped(), closeTimeout)
 	defer cancel()
 	b.Receivers.Close(ctx)
+	b.Inbox.Close(ctx)
 	b.Transport.Close()
 }
 

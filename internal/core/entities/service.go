@@ -109,6 +109,25 @@ func (s *Service) Ensure(ctx context.Context, topology mapping.Topology, helpers
 	})
 }
 
+// EnsureMissing is Ensure, except that the entities which exist keep their settings and rules.
+func (s *Service) EnsureMissing(ctx context.Context, topology mapping.Topology, helpers bool) error {
+	definitions, err := topology.Definitions()
+	if err != nil {
+		return buserr.Invalid(err)
+	}
+	missing := missingOnly{s.parts, map[mapping.Ref]bool{}}
+	return s.change(ctx, "ensuring the topology", func(ctx context.Context) error {
+		toApply, all, err := missing.narrow(ctx, definitions)
+		if err == nil && len(toApply) > 0 {
+			err = applier{s.parts}.apply(ctx, toApply)
+		}
+		if err != nil || !helpers {
+			return err
+		}
+		return applier{s.parts}.declareHelpers(ctx, all)
+	})
+}
+
 // Create is Ensure for one entity that must not exist yet, in a topic that must.
 func (s *Service) Create(ctx context.Context, d mapping.Definition) error {
 	d = d.Definition()

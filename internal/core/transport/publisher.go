@@ -33,6 +33,19 @@ type Publisher struct {
 // IsBlocked reports whether the broker has stopped reading publishes, as it does during a resource alarm.
 func (p *Publisher) IsBlocked() bool { return p.conn.blocked() != "" }
 
+// Check makes one attempt to connect, and fails if the broker takes no messages. The broker tells only
+// a connection that has published of an alarm, so it publishes an empty message to a queue that does not exist.
+func (p *Publisher) Check(ctx context.Context) error {
+	if _, err := p.conn.Get(ctx); err != nil {
+		return err
+	}
+	p.probe(ctx, names.Helper(names.RoleTrial, "", ""))
+	if reason := p.conn.blocked(); reason != "" {
+		return buserr.Errorf(buserr.CodeConnectionLost, "the broker has blocked publishing (%s): free its memory or disk", reason)
+	}
+	return nil
+}
+
 // Publish returns once the broker has confirmed every message. After a lost
 // connection it sends the unconfirmed ones again. If mandatory, it returns those that reached no queue.
 func (p *Publisher) Publish(ctx context.Context, exchange string, messages []broker.Message, mandatory bool) (unrouted []broker.Message, err error) {
