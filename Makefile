@@ -6,10 +6,10 @@ VERSIONS ?= 4.2.5 3.13.7
 
 MODULES = $(shell find . -name go.mod -not -path '*/testdata/*' -not -path './.*' -exec dirname {} \; | sort)
 
-.PHONY: bench api test test-offline test-compat test-broker test-versions differential chaos lint
+.PHONY: bench api test test-offline test-compat test-broker test-gateway test-versions differential chaos lint
 
 ## test: everything, with the race detector
-test: test-offline test-compat test-broker
+test: test-offline test-compat test-broker test-gateway
 
 ## test-offline: the tests that need no broker
 test-offline:
@@ -28,6 +28,10 @@ api:
 ## test-broker: the tests on RabbitMQ, from RELBUS_TEST_URL, a container or a local install
 test-broker:
 	cd integration_test && go test $(TESTFLAGS)
+
+## test-gateway: the gateway under Azure's Go SDK, in memory and on RabbitMQ
+test-gateway:
+	cd sdktest/gosdk && go test $(TESTFLAGS)
 
 ## test-versions: the tests on each supported version of RabbitMQ
 test-versions:

@@ -81,6 +81,9 @@ var layers = []string{
 	"internal/ops/cleanup",
 
 	"internal/gateway/auth",
+	"internal/gateway/codec",
+	"internal/gateway/server",
+	"internal/gateway/bus",
 
 	"internal/testenv/container",
 	"internal/testenv/testbroker",

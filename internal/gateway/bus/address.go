@@ -1,0 +1,97 @@
+package bus
+
+import (
+	"strings"
+
+	"github.com/relbus/relbus/internal/gateway/auth"
+	"github.com/relbus/relbus/internal/gateway/codec"
+	"github.com/relbus/relbus/mapping"
+)
+
+// node is what an address leads to.
+type node uint8
+
+const (
+	entityNode node = iota
+	managementNode
+	cbsNode
+)
+
+// address is where a link or a token points.
+type address struct {
+	// path has no scheme, host or first slash.
+	path string
+	node node
+	// entity is a queue's Ref for a topic too, since an address does not tell them apart. It is zero for the namespace.
+	entity mapping.Ref
+	// isDeadLetters says that it is the entity's dead-letter queue, and isTransfer that it is the one for forwarding.
+	isDeadLetters, isTransfer bool
+}
+
+// parseAddress reads a path or a URL. The fixed words may be in any case.
+func parseAddress(text string) (address, error) {
+	a := splitAddress(text)
+	if a.node == cbsNode {
+		return a, nil
+	}
+	if err := a.entity.Check(); err != nil {
+		return a, codec.Errorf(codec.NotAllowed, "%.300q is the address of no queue, topic or subscription: %v", text, err)
+	}
+	return a, nil
+}
+
+func splitAddress(text string) address {
+	if _, afterScheme, isURL := strings.Cut(text, "://"); isURL {
+		_, text, _ = strings.Cut(afterScheme, "/")
+	}
+	a := address{path: strings.Trim(text, "/")}
+	words := strings.Split(a.path, "/")
+	cutLast := func(word string) bool {
+		if last := len(words) - 1; last > 0 && strings.EqualFold(words[last], word) {
+			words = words[:last]
+			return true
+		}
+		return false
+	}
+	if cutLast("$management") {
+		a.node = managementNode
+	}
+	a.isDeadLetters = cutLast("$DeadLetterQueue")
+	a.isTransfer = a.isDeadLetters && cutLast("$Transfer")
+	switch n := len(words); {
+	case strings.EqualFold(a.path, "$cbs"):
+		a.node = cbsNode
+	case n > 2 && strings.EqualFold(words[n-2], "Subscriptions"):
+		a.entity = mapping.SubscriptionRef(strings.Join(words[:n-2], "/"), words[n-1])
+	case a.path != "":
+		a.entity = mapping.QueueRef(strings.Join(words, "/"))
+	}
+	return a
+}
+
+func (a address) target() auth.Target { return auth.Target{Path: a.path, Entity: a.entity} }
+
+// hasSameMessages reports whether two addresses are of one queue, or of its $management.
+func (a address) hasSameMessages(other address) bool {
+	return a.entity == other.entity && a.isDeadLetters == other.isDeadLetters && a.isTransfer == other.isTransfer
+}
+
+// checkSendable fails for an address that takes no messages.
+func (a address) checkSendable() error {
+	if a.entity.Kind == mapping.KindSubscription || a.isDeadLetters {
+		return codec.Errorf(codec.NotAllowed, "%q takes no messages directly: send to a queue or a topic", a.path)
+	}
+	return nil
+}
+
+// checkReceivable fails for an address that has no messages. The kind is that of the entity as it was found.
+func (a address) checkReceivable(kind mapping.Kind) error {
+	switch {
+	case kind == mapping.KindTopic:
+		return codec.Errorf(codec.NotAllowed, "%q is a topic: receive from one of its subscriptions", a.entity.Name)
+	case a.isTransfer:
+		return codec.Errorf(codec.NotAllowed, "there is no transfer dead-letter queue on RabbitMQ: what cannot be forwarded is in the dead-letter queue")
+	default:
+		return nil
+	}
+}
