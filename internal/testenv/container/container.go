@@ -5,10 +5,11 @@ package container
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/url"
 	"os"
-	"path/filepath"
+	"os/exec"
 	"strings"
 	"time"
 
@@ -24,30 +25,41 @@ const (
 	startTimeout   = 3 * time.Minute
 )
 
-// Available reports whether a container engine is configured, or has a socket
-// in one of the usual places. It connects to nothing.
-func Available() bool {
-	if os.Getenv("DOCKER_HOST") != "" {
-		return true
+// FindEngine says why there is no container engine, or returns nil if one answers. Call it before Start.
+func FindEngine(ctx context.Context) error {
+	if err := useDockerContext(ctx); err != nil {
+		return err
 	}
-	signs := []string{"/var/run/docker.sock"}
-	if dir := os.Getenv("XDG_RUNTIME_DIR"); dir != "" {
-		signs = append(signs, filepath.Join(dir, "docker.sock"))
+	provider, err := testcontainers.NewDockerProvider()
+	if err == nil {
+		err = provider.Health(ctx) // It closes the provider.
 	}
-	if home, err := os.UserHomeDir(); err == nil {
-		signs = append(signs,
-			filepath.Join(home, ".testcontainers.properties"),
-			filepath.Join(home, ".docker", "run", "docker.sock"),
-			filepath.Join(home, ".docker", "desktop", "docker.sock"),
-			filepath.Join(home, "AppData", "Local", "Docker"),
-		)
+	if err != nil {
+		return fmt.Errorf("no container engine was found: start Docker, or point DOCKER_HOST at one: %w", err)
 	}
-	for _, path := range signs {
-		if _, err := os.Stat(path); err == nil {
-			return true
+	return nil
+}
+
+// useDockerContext points testcontainers, which knows nothing of contexts, at the engine of the
+// docker command's current one, as Colima and Rancher Desktop set it. Variables that are set stay.
+func useDockerContext(ctx context.Context) error {
+	const hostVariable, socketVariable = "DOCKER_HOST", "TESTCONTAINERS_DOCKER_SOCKET_OVERRIDE"
+	if os.Getenv(hostVariable) != "" {
+		return nil
+	}
+	// The command reads only files. If it fails, there is no context to go by.
+	output, _ := exec.CommandContext(ctx, "docker", "context", "inspect", "--format", "{{.Name}} {{.Endpoints.docker.Host}}").Output()
+	name, host, _ := strings.Cut(strings.TrimSpace(string(output)), " ")
+	if name == "default" || !strings.HasPrefix(host, "unix://") {
+		return nil
+	}
+	// A socket in the home directory leads into a virtual machine, where the reaper must mount it by its usual path.
+	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(host, "unix://"+home+"/") && os.Getenv(socketVariable) == "" {
+		if err := os.Setenv(socketVariable, "/var/run/docker.sock"); err != nil {
+			return err
 		}
 	}
-	return false
+	return os.Setenv(hostVariable, host)
 }
 
 // Start runs a RabbitMQ image that has the management plugin, such as
@@ -70,10 +82,7 @@ func Start(ctx context.Context, image string) (connectionString string, stop fun
 			ContainerFilePath: "/etc/rabbitmq/enabled_plugins",
 			FileMode:          0o644,
 		}),
-		testcontainers.WithWaitStrategyAndDeadline(startTimeout,
-			wait.ForLog("Server startup complete").WithStartupTimeout(startTimeout),
-			wait.ForHTTP("/api/overview").WithPort(managementPort).WithBasicAuth(user, password),
-		),
+		testcontainers.WithWaitStrategyAndDeadline(startTimeout, wait.ForLog("Server startup complete").WithStartupTimeout(startTimeout)),
 	)
 	// Run may return a container along with an error. One that resists is left to the reaper.
 	stop = func() { _ = testcontainers.TerminateContainer(c) }
@@ -84,9 +93,22 @@ func Start(ctx context.Context, image string) (connectionString string, stop fun
 	if err == nil {
 		managementURL, err = c.PortEndpoint(ctx, managementPort, "http")
 	}
+	if err == nil {
+		err = awaitManagement(ctx, c, managementURL, password)
+	}
 	if err != nil {
 		stop()
 		return "", nil, fmt.Errorf("run %s: %w", image, err)
 	}
 	return fmt.Sprintf("amqp://%s:%s@%s/?management=%s", user, password, amqpHost, url.QueryEscape(managementURL)), stop, nil
+}
+
+// awaitManagement is no part of Run, which would answer a failure with the whole log of a broker that is sound.
+func awaitManagement(ctx context.Context, c wait.StrategyTarget, address, password string) error {
+	err := wait.ForHTTP("/api/overview").WithPort(managementPort).WithBasicAuth(user, password).WithStartupTimeout(startTimeout).WaitUntilReady(ctx, c)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("the broker has started, but does not answer at %s: set TESTCONTAINERS_HOST_OVERRIDE to a host "+
+			"on which the engine's published ports can be reached; in a dev container that is often host.docker.internal", address)
+	}
+	return err
 }

@@ -51,6 +51,7 @@ func StartCluster(t testing.TB, size int, options Options) []*Node {
 	defer cancel()
 	nodes, stop, err := startCluster(ctx, size, options)
 	if errors.Is(err, errNoInstall) && os.Getenv("RELBUS_TEST_STRICT") == "" {
+		skipped.add(t.Name(), err)
 		t.Skip("this test needs a node of its own:", err)
 	}
 	if err != nil {

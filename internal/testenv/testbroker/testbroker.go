@@ -35,6 +35,7 @@ const (
 var (
 	sharedURL  string
 	vhostsUsed atomic.Int64
+	skipped    skipList
 )
 
 // Main finds or starts the shared broker, says which, runs the tests and
@@ -62,6 +63,7 @@ func Main(m interface{ Run() int }) int {
 	sharedURL = address
 	code := m.Run()
 	fmt.Printf("testbroker: the tests used %d virtual hosts\n", vhostsUsed.Load())
+	fmt.Print(skipped.summary())
 	return code
 }
 
@@ -73,7 +75,8 @@ func findBroker(ctx context.Context) (address, source string, stop func(), err e
 		return address, "RELBUS_TEST_URL", func() {}, nil
 	}
 	version := os.Getenv("RELBUS_TEST_VERSION")
-	if container.Available() {
+	noEngine := container.FindEngine(ctx)
+	if noEngine == nil {
 		image := "rabbitmq:" + cmp.Or(version, defaultVersion) + "-management"
 		if address, stop, err = container.Start(ctx, image); err == nil {
 			return address, "testcontainers", stop, nil
@@ -83,6 +86,7 @@ func findBroker(ctx context.Context) (address, source string, stop func(), err e
 	nodes, stop, err := startCluster(ctx, 1, Options{Plugins: []string{"rabbitmq_consistent_hash_exchange"}})
 	if errors.Is(err, errNoInstall) {
 		err = fmt.Errorf("%w; or start Docker, or set RELBUS_TEST_URL to a broker with the management plugin", err)
+		err = errors.Join(err, noEngine)
 	}
 	if err != nil {
 		return "", "", nil, err

@@ -9,7 +9,6 @@ package container
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -35,16 +34,15 @@ var (
 func init() { launch.Container = brokerOf }
 
 func brokerOf(image string) (string, error) {
-	if !engine.Available() {
-		return "", errors.New("no container engine was found: start Docker, or point DOCKER_HOST at one")
-	}
 	mu.Lock()
 	defer mu.Unlock()
 	s, ok := byImage[image]
 	if !ok {
 		ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
 		defer cancel()
-		s.url, s.stop, s.err = engine.Start(ctx, image)
+		if s.err = engine.FindEngine(ctx); s.err == nil {
+			s.url, s.stop, s.err = engine.Start(ctx, image)
+		}
 		byImage[image] = s
 	}
 	return s.url, s.err

@@ -3,12 +3,12 @@ package container_test
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
 	"testing"
 
-	engine "github.com/relbus/relbus/internal/testenv/container"
 	"github.com/relbus/relbus/servicebus"
 	"github.com/relbus/relbus/servicebus/servicebustest"
 	"github.com/relbus/relbus/servicebus/servicebustest/container"
@@ -49,9 +49,12 @@ func (f *fatal) Fatalf(format string, args ...any) {
 }
 
 func TestNoEngineIsAFailure(t *testing.T) {
-	if engine.Available() {
-		t.Skip("this machine has a container engine")
+	if os.Getenv("SERVICEBUSTEST_BROKER") == servicebustest.Container {
+		t.Skip("testcontainers looks for an engine once in a process, and another test needs it")
 	}
+	// With a provider that does not exist, testcontainers gives up before it tries any socket.
+	t.Setenv("TESTCONTAINERS_PROVIDER", "none")
+	t.Setenv("DOCKER_HOST", "unix://"+filepath.Join(t.TempDir(), "none.sock"))
 	f := &fatal{TB: t}
 	var running sync.WaitGroup
 	running.Go(func() {
