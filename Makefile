@@ -6,10 +6,11 @@ VERSIONS ?= 4.2.5 3.13.7
 
 MODULES = $(shell find . -name go.mod -not -path '*/testdata/*' -not -path './.*' -exec dirname {} \; | sort)
 
-.PHONY: bench api test test-offline test-compat test-broker test-gateway test-versions differential chaos lint
+.PHONY: bench api test test-offline test-compat test-broker test-gateway test-gocloud test-versions differential chaos lint
 
+# test-broker comes last, as it ends by naming the tests that it had to skip.
 ## test: everything, with the race detector
-test: test-offline test-compat test-broker test-gateway
+test: test-offline test-compat test-gateway test-broker
 
 ## test-offline: the tests that need no broker
 test-offline:
@@ -20,9 +21,9 @@ test-offline:
 test-compat:
 	cd compat && go test -count=1 ./...
 
-## api: add what is newly exported to api/relbus.txt
+## api: add what is newly exported to api/relbus.txt, and generate the aliases in azservicebus/
 api:
-	cd compat && go test -count=1 -run TestAPIIsAsRecorded . -update
+	cd compat && go test -count=1 -run 'TestAPIIsAsRecorded|TestAliasesAreCurrent' . -update
 
 # Run in its own directory, go test shows output as it comes, and so which broker it found.
 ## test-broker: the tests on RabbitMQ, from RELBUS_TEST_URL, a container or a local install
@@ -32,6 +33,10 @@ test-broker:
 ## test-gateway: the gateway under Azure's Go SDK, in memory and on RabbitMQ
 test-gateway:
 	cd sdktest/gosdk && go test $(TESTFLAGS)
+
+## test-gocloud: the Go CDK's Azure driver on the aliases, in memory and on RabbitMQ
+test-gocloud:
+	cd compat/gocloud && go test -count=1
 
 ## test-versions: the tests on each supported version of RabbitMQ
 test-versions:
