@@ -82,6 +82,7 @@ var layers = []string{
 
 	"internal/gateway/auth",
 	"internal/gateway/codec",
+	"internal/gateway/amqptest",
 	"internal/gateway/server",
 	"internal/gateway/bus",
 

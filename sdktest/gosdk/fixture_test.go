@@ -39,7 +39,12 @@ var (
 	consumer = auth.NewKey("consumer", auth.Listen, "q")
 )
 
-func TestMain(m *testing.M) { os.Exit(testbroker.Main(leakChecked{m})) }
+func TestMain(m *testing.M) {
+	if job := os.Getenv(childVariable); job != "" {
+		runChildGateway(job)
+	}
+	os.Exit(testbroker.Main(leakChecked{m}))
+}
 
 // leakChecked fails a run that leaves goroutines behind, other than those that keep the broker running.
 type leakChecked struct{ m *testing.M }
@@ -64,7 +69,9 @@ type fixture struct {
 	url     string
 	library *servicebus.Client
 	gateway *bus.Server
-	address string
+	// gatewayBus is the gateway's own.
+	gatewayBus *core.Bus
+	address    string
 }
 
 // conform runs one test in memory and on RabbitMQ, where the queue "q" is yet to be made.
@@ -99,8 +106,8 @@ func newFixture(t *testing.T, url string, limits bus.Limits) *fixture {
 	ctx, cancel := context.WithTimeout(context.Background(), testDeadline)
 	t.Cleanup(cancel)
 	f := &fixture{t: t, ctx: ctx, url: url}
-	f.library = f.newLibraryClient()
-	f.gateway = bus.New(bus.Config{Bus: core.BusOf(f.newLibraryClient()), Keys: must(auth.NewKeyring(operator, producer, consumer)), Limits: limits})
+	f.library, f.gatewayBus = f.newLibraryClient(), core.BusOf(f.newLibraryClient())
+	f.gateway = bus.New(bus.Config{Bus: f.gatewayBus, Keys: must(auth.NewKeyring(operator, producer, consumer)), Limits: limits})
 
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	f.address = listener.Addr().String()
@@ -271,6 +278,16 @@ func (f *fixture) queueHolds(name string, bodies ...string) {
 	r := f.receiver(name)
 	defer r.Close(f.ctx)
 	f.holds(r, bodies...)
+}
+
+// leftWithoutGateway has the gateway give back what is locked, and returns the bodies that a queue then holds.
+func (f *fixture) leftWithoutGateway(queue string) (bodies []string) {
+	f.t.Helper()
+	f.ok(f.gatewayBus.Close(f.ctx))
+	for _, m := range get(must(f.library.NewReceiverForQueue(queue, nil)).PeekMessages(f.ctx, 100, nil))(f) {
+		bodies = append(bodies, string(m.Body))
+	}
+	return bodies
 }
 
 func texts(bodies ...string) (messages []*azservicebus.Message) {
