@@ -122,6 +122,7 @@ func (r *chaosRun) drain(audit func() chaosAudit) (chaosAudit, bool) {
 			progress, fewest = time.Now(), len(latest.awaited)
 		}
 		if time.Since(progress) > r.plan.patience {
+			r.logBrokerState()
 			r.ledger.update(func() {
 				for _, entry := range latest.awaited {
 					entry.isGivenUp = true

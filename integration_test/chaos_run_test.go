@@ -166,6 +166,7 @@ func (r *chaosRun) awaitFlow(after string, limit func(chaosInbox) time.Duration)
 			return true
 		})
 		if took > chaosStall && len(stalled) > 0 {
+			r.logBrokerState()
 			r.t.Fatalf("after %q, nothing has flowed for %v through %s", after, chaosStall, strings.Join(stalled, ", "))
 		}
 		r.slowest[after] = max(r.slowest[after], took)
@@ -183,6 +184,7 @@ func (r *chaosRun) awaitFeatures(when string, before map[chaosFeature]int, featu
 			return
 		}
 		if time.Since(start) > chaosStall {
+			r.logBrokerState()
 			r.t.Errorf("%s, no messages were %q", when, features)
 			return
 		}

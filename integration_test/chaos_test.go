@@ -61,24 +61,6 @@ func TestChaosInFull(t *testing.T) {
 	})
 }
 
-// heldOnALostNode kills the node of a receiver that is slow over a message. The
-// chaos run's receivers are quick, so they seldom hold one with no consumer running.
-func heldOnALostNode(t *testing.T, nodes []*testbroker.Node) {
-	leader, slow := newFixture(t, nodes[0].URL()), newFixture(t, nodes[1].URL())
-	leader.ensure(servicebus.Queue{Name: "held"})
-	leader.send("held", &servicebus.Message{Body: []byte("work")})
-	slow.receiveOne(slow.receiver("held"))
-	time.Sleep(time.Second)
-	nodes[1].Kill()
-	defer nodes[1].Start()
-
-	// RabbitMQ 4.3 waits a minute for a node that it has lost.
-	messages, err := leader.receiver("held").ReceiveMessages(leader.within(75*time.Second), 1, nil)
-	if len(messages) != 1 {
-		t.Errorf("the message that a lost node's receiver held did not come back: %v", err)
-	}
-}
-
 // lockOnALostNode kills the node of a session's owner, whose lock the cluster then keeps until that node is back.
 func lockOnALostNode(t *testing.T, nodes []*testbroker.Node) {
 	vhost := testbroker.VHostOn(t, nodes[0].URL())

@@ -28,6 +28,8 @@ func TestSlowHoldersAreParked(t *testing.T) {
 		test func(parkingFixture)
 	}{
 		{"Receiver", parkedReceiver},
+		{"RunOfAcks", parkedRunOfAcks},
+		{"ForeignQueue", parkedOnAForeignQueue},
 		{"DeliveryCounts", parkingCountsNoDelivery},
 		{"RequeueOrder", parkedRequeueOrder},
 		{"QueueDeleted", parkedQueueDeleted},
@@ -109,18 +111,51 @@ func parkedReceiver(f parkingFixture) {
 	f.ensure(servicebus.Queue{Name: "q"})
 	f.send("q", texts("a", "b")...)
 	r := f.receiver("q")
-	held := f.receive(r, 2)
-	time.Sleep(silence) // The idle receiver cancels its consumer.
+	held, err := r.ReceiveMessages(f.ctx, 10, &servicebus.ReceiveMessagesOptions{TimeAfterFirstMessage: silence})
+	f.ok(err)
+	time.Sleep(silence) // The idle receiver stops its consumer, which has room for more.
 	f.send("q", texts("c", "d")...)
 
 	for _, m := range held {
 		f.until("the holder runs", func() bool { return f.running() > 0 })
 		f.equal(f.ready("q"), 2)
+		time.Sleep(silence) // Acks in quick succession would let messages in.
 		f.ok(r.CompleteMessage(f.ctx, m, nil))
 	}
 	f.awaitRunning(0)
 	_, rest := f.holding("q", 2)
 	f.equal([]bool{rest[0].Redelivered, rest[1].Redelivered}, []bool{false, false})
+}
+
+// What a run of acks lets in goes back, in order, while the last message is still locked.
+func parkedRunOfAcks(f parkingFixture) {
+	f.ensure(servicebus.Queue{Name: "q"})
+	f.send("q", texts(numbered(20)...)...)
+	r := f.receiver("q")
+	held, err := r.ReceiveMessages(f.ctx, 30, &servicebus.ReceiveMessagesOptions{TimeAfterFirstMessage: silence})
+	f.ok(err)
+	time.Sleep(silence)
+	f.send("q", texts(numbered(30)...)...)
+	for _, m := range held[1:] {
+		f.ok(r.CompleteMessage(f.ctx, m, nil))
+	}
+	time.Sleep(silence)
+	f.until("all are back", func() bool { return f.ready("q") == 30 })
+	f.awaitRunning(1)
+	f.holds(f.elsewhere().receiver("q"), numbered(30)...)
+	f.ok(r.CompleteMessage(f.ctx, held[0], nil))
+}
+
+func parkedOnAForeignQueue(f parkingFixture) {
+	_, err := f.conn.DeclareQueue(f.ctx, routing.Queue{Name: "theirs", Arguments: routing.Table{"x-queue-type": "quorum"}})
+	f.ok(err)
+	f.equal(len(f.conn.Publish(f.ctx, "", slices.Repeat([]broker.Message{{Key: "theirs"}}, 3), true)), 0)
+	_, err = f.receiver("theirs").ReceiveMessages(f.ctx, 10, nil)
+	f.ok(err)
+	time.Sleep(silence)
+	f.until("it is parked", func() bool {
+		return strings.TrimSpace(f.node.Ctl("list_consumers", "--silent", "-p", testbroker.Endpoint(f.t, f.url).VHost, "prefetch_count", "activity_status")) == "1\tup"
+	})
 }
 
 // The consumer is parked and cancelled again around each of the three verdicts.
@@ -184,6 +219,7 @@ func parkingSparesOtherQueues(f parkingFixture) {
 		f.ok(err)
 		f.equal(len(f.conn.Publish(f.ctx, "", slices.Repeat([]broker.Message{{Key: name}}, 3), true)), 0)
 		r, _ := f.holding(name, 1)
+		f.ok(r.Park(f.ctx))
 		other, _ := f.holding(name)
 		f.ok(other.Start(f.ctx, 1))
 		time.Sleep(silence)

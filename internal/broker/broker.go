@@ -82,15 +82,28 @@ type Conn interface {
 // Once it has failed, its unsettled messages are back in the queue and every
 // call returns the cause: a CodeNotFound if the queue was deleted under its
 // consumer, else ErrClosed.
+//
+// If the reader's node dies, a quorum queue before RabbitMQ 4.3 frees what running consumers
+// and gets hold, but not what cancelled consumers do. So whoever holds messages leaves their
+// consumer running if it can, and otherwise stops it with Park.
 type Reader interface {
 	// Start begins a consumer that holds up to prefetch (1 to 65,535)
 	// unsettled messages; those of earlier consumers do not count. The one
 	// before must have been cancelled.
 	Start(ctx context.Context, prefetch int) error
+	// Seize is Start with the largest prefetch, for a consumer that is served before all others.
+	// A quorum queue gives it the whole backlog in one step, and HandOver returns that in one.
+	Seize(ctx context.Context) error
 	// Cancel ends the consumer, if any. When it returns, Take has all that the
 	// consumer was given. Unsettled messages stay with the reader. If the cluster
 	// or the queue changes while they do, Take may later have a few more.
 	Cancel(ctx context.Context) error
+	// Park is Cancel for a caller that goes on holding messages, which it keeps safe from the node's
+	// death. Until the next Cancel or Start, each ack that closely follows another may let a message in.
+	Park(ctx context.Context) error
+	// Bound lets the reader drop first deliveries that arrive while so many bytes wait for Take, since a prefetch
+	// is only a count. Such a delivery has no Message, and must be requeued. It holds until Cancel or Park.
+	Bound(bytes int)
 	// Take appends the deliveries that have arrived to into. It never blocks.
 	Take(into []Delivery) ([]Delivery, error)
 	// Get takes the head of the queue, if it has one, while no consumer runs.
@@ -104,8 +117,8 @@ type Reader interface {
 	// Close sends pending verdicts and gives unsettled messages back to the
 	// queue, in order. If ctx ends first, it finishes in the background.
 	Close(ctx context.Context)
-	// HandOver is Close for a queue's single active consumer. Close would cancel
-	// first, and the next consumer would get later messages before those given back.
+	// HandOver is Close in one step, which the broker counts as a failed delivery. Close would
+	// cancel first, and another consumer could get later messages before those given back.
 	HandOver(ctx context.Context)
 }
 

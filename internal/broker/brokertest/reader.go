@@ -12,6 +12,8 @@ var readerCases = []testCase{
 	{"Prefetch", prefetch},
 	{"EarlierConsumersDoNotCount", earlierConsumersDoNotCount},
 	{"CancelIsABarrier", cancelIsABarrier},
+	{"ParkStopsTheConsumer", parkStopsTheConsumer},
+	{"SeizeGoesFirst", seizeGoesFirst},
 	{"Get", get},
 	{"MissingQueue", missingQueue},
 	{"QueueDeletedUnderConsumer", queueDeletedUnderConsumer},
@@ -71,6 +73,41 @@ func cancelIsABarrier(f *fixture) {
 		f.equal("taken and ready together", len(got)+f.stats("q").Ready, total)
 	}
 	f.equal("bodies", bodies(got), numbers(0, total))
+}
+
+func parkStopsTheConsumer(f *fixture) {
+	f.queue("q", nil)
+	f.fill("q", 0, 2)
+	r := f.reader(f.conn, "q")
+	f.must(r.Start(f.ctx, 5))
+	held := r.take(2)
+	f.must(r.Park(f.ctx))
+	f.fill("q", 2, 5)
+	r.settle(broker.Ack, held[0])
+	f.must(r.Flush(f.ctx))
+	f.equal("the next", bodies(r.consume(1)), numbers(2, 3))
+	r.Close(f.ctx)
+	f.equal("the rest", bodies(f.drain("q", 4)), numbers(1, 5))
+}
+
+func seizeGoesFirst(f *fixture) {
+	f.queue("q", nil)
+	f.fill("q", 0, 50)
+	ordinary, first := f.reader(f.conn, "q"), f.reader(f.conn, "q")
+	held := ordinary.consume(1)
+	f.must(first.Seize(f.ctx))
+	seized := first.take(49)
+	ordinary.settle(broker.Ack, held...)
+	f.must(ordinary.Flush(f.ctx))
+	f.fill("q", 50, 60)
+	f.equal("seized", bodies(append(seized, first.take(10)...)), numbers(1, 60))
+
+	first.HandOver(f.ctx)
+	for _, want := range numbers(1, 60) {
+		held = ordinary.take(1)
+		f.equal("handed over", bodies(held), []string{want})
+		ordinary.settle(broker.Ack, held...)
+	}
 }
 
 func get(f *fixture) {

@@ -10,14 +10,25 @@ type consumer struct {
 	prefetch int
 	held     int
 	ended    bool
+	// goesFirst says that it has a higher priority than ordinary consumers.
+	goesFirst bool
 }
 
 func (c *consumer) start() {
 	q := c.queue
 	q.consumers = append(q.consumers, c)
 	if !q.singleActive || len(q.consumers) == 1 {
-		q.hungry.push(c)
+		c.awaitTurn()
 		q.advance()
+	}
+}
+
+// awaitTurn puts a consumer that has room in line for a message.
+func (c *consumer) awaitTurn() {
+	line := &c.queue.hungry
+	line.push(c)
+	for i := line.size - 1; c.goesFirst && i > 0; i-- {
+		*line.at(i), *line.at(i - 1) = *line.at(i - 1), c
 	}
 }
 
@@ -33,7 +44,7 @@ func (c *consumer) end() {
 	q.consumers = slices.Delete(q.consumers, i, i+1)
 	q.hungry.retain(func(other *consumer) bool { return other != c })
 	if q.singleActive && i == 0 && len(q.consumers) > 0 {
-		q.hungry.push(q.consumers[0])
+		q.consumers[0].awaitTurn()
 	}
 	q.renew()
 }
@@ -51,7 +62,7 @@ func (c *consumer) release(e entry) {
 	q.unackedBytes -= int64(len(e.Body))
 	switch {
 	case !c.ended && c.held == c.prefetch-1:
-		q.hungry.push(c)
+		c.awaitTurn()
 	case c.ended && c.held == 0:
 		q.lingering--
 		if q.kind == quorumQueue {

@@ -152,7 +152,7 @@ func (q *queue) deliver(e entry) {
 	c := q.hungry.pop()
 	c.reader.receive(c, e)
 	if c.held < c.prefetch {
-		q.hungry.push(c)
+		c.awaitTurn()
 	}
 }
 

@@ -55,10 +55,18 @@ func (r *reader) Start(ctx context.Context, prefetch int) error {
 	if prefetch < 1 || prefetch > math.MaxUint16 {
 		return refuse(broker.CodePrecondition, "a prefetch of %d is not from 1 to %d", prefetch, math.MaxUint16)
 	}
+	return r.start(ctx, &consumer{reader: r, prefetch: prefetch})
+}
+
+func (r *reader) Seize(ctx context.Context) error {
+	return r.start(ctx, &consumer{reader: r, prefetch: math.MaxUint16, goesFirst: true})
+}
+
+func (r *reader) start(ctx context.Context, c *consumer) error {
 	return r.do(ctx, func() error {
 		q, err := r.attach()
 		if err == nil {
-			r.consumer = &consumer{reader: r, queue: q, prefetch: prefetch}
+			r.consumer, c.queue = c, q
 			r.consumer.start()
 		}
 		return err
@@ -71,6 +79,12 @@ func (r *reader) Cancel(ctx context.Context) error {
 		return nil
 	})
 }
+
+// Park has no more to do than Cancel, since no node can die here.
+func (r *reader) Park(ctx context.Context) error { return r.Cancel(ctx) }
+
+// Bound drops nothing, since a delivery shares its body with the queue.
+func (r *reader) Bound(int) {}
 
 // withdraw cancels the consumer and lets the next in line take over.
 func (r *reader) withdraw() {

@@ -1,6 +1,7 @@
 package rabbit
 
 import (
+	"context"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -10,6 +11,9 @@ import (
 
 // electionTime is how long a verdict waits for a leader to cancel its parked consumer.
 const electionTime = 500 * time.Millisecond
+
+// strandsCancelled reports whether the broker's quorum queues keep what a dead node's cancelled consumers held.
+func (c *conn) strandsCancelled() bool { return !c.version.AtLeast(broker.Version{4, 3}) }
 
 // parker does on a reader's channel what the reader's parking decides.
 type parker struct {
@@ -25,15 +29,72 @@ func newParker(r *reader) *parker {
 	return &parker{reader: r, probe: probe{r.conn, r.queue}, changed: make(chan struct{}, 1)}
 }
 
-// watch has a consumer that was just cancelled parked, if it holds messages
-// for long. The caller holds the reader's turn and its sending lock.
-func (p *parker) watch(c *consumer) {
+// isNeeded reports whether the reader holds messages that the broker could strand.
+func (p *parker) isNeeded() bool {
 	r := p.reader
-	if r.conn.version.AtLeast(broker.Version{4, 3}) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.conn.strandsCancelled() && !r.parking.off && len(r.acks.unsettled) > 0
+}
+
+// adoptIfFull takes a running consumer that has no room for a parked one, which spares
+// it the cancel and the consume. It reports whether it did. The caller has the turn.
+func (p *parker) adoptIfFull() bool {
+	r, c := p.reader, p.reader.consumer
+	r.sending.Lock()
+	defer r.sending.Unlock()
+	r.mu.Lock()
+	isFull := c != nil && r.acks.heldBy(c.source) == c.prefetch && !r.parking.off
+	r.mu.Unlock()
+	if isFull {
+		r.consumer = nil
+		r.consuming.Store(false)
+		r.Bound(0)
+		p.watch(c, c)
+	}
+	return isFull
+}
+
+// beginStandby parks every holder now, and again straight after each verdict. The caller has the turn.
+func (p *parker) beginStandby() {
+	r := p.reader
+	r.mu.Lock()
+	r.parking.onStandby = true
+	r.mu.Unlock()
+	p.parkAtOnce()
+}
+
+// endStandby cancels the holders that acks have given room, so that they take no more. The caller has the turn.
+func (p *parker) endStandby() {
+	r := p.reader
+	r.mu.Lock()
+	withRoom := r.parking.endStandby()
+	r.mu.Unlock()
+	for _, h := range withRoom {
+		p.unpark(h)
+	}
+}
+
+// parkAtOnce follows a cancel, which has shown that the queue has a leader. The caller has the turn.
+func (p *parker) parkAtOnce() {
+	r := p.reader
+	r.mu.Lock()
+	due := r.parking.hurry(time.Now())
+	r.mu.Unlock()
+	for _, h := range due {
+		p.park(h)
+	}
+}
+
+// watch has a consumer that was just stopped parked, if it holds messages for long
+// and is not parked already. The caller holds the reader's turn and its sending lock.
+func (p *parker) watch(c, parked *consumer) {
+	r := p.reader
+	if !r.conn.strandsCancelled() {
 		return
 	}
 	r.mu.Lock()
-	r.parking.add(&holder{tag: c.tag, source: c.source, first: c.first, held: r.acks.heldBy(c.source)}, time.Now())
+	r.parking.add(&holder{tag: c.tag, source: c.source, first: c.first, held: r.acks.heldBy(c.source), parked: parked}, time.Now())
 	needed := len(r.parking.holders) > 0 && r.err == nil
 	r.mu.Unlock()
 	if needed && !p.isRunning {
@@ -74,7 +135,7 @@ func (p *parker) parkOrUnpark(h *holder) {
 
 	state := queueFit
 	if !hasRoom {
-		state = p.probe.kind()
+		state = p.probe.kind(context.Background(), false)
 	}
 	if state == queueFit {
 		state = p.probe.health()
@@ -88,6 +149,7 @@ func (p *parker) parkOrUnpark(h *holder) {
 	defer func() { <-r.turn }()
 	if hasRoom {
 		p.unpark(h)
+		p.parkAtOnce()
 	} else {
 		p.park(h)
 	}
@@ -100,8 +162,8 @@ func (p *parker) putOff(state fitness) {
 	defer r.mu.Unlock()
 	r.parking.postpone(time.Now().Add(parkRetry))
 	switch state {
-	case queueGone:
-		r.parking.forgetIdle() // The broker cancels those that are parked.
+	case queueGone, queueForeign:
+		r.parking.forgetIdle() // The broker cancels those that are parked, if it is gone.
 	case queueUnfit:
 		r.parking.stop()
 	default:
@@ -140,11 +202,13 @@ func (p *parker) pump(h *holder, c *consumer, deliveries <-chan amqp.Delivery) {
 	r := p.reader
 	defer close(c.drained)
 	for d := range deliveries {
+		r.accept(&d, c)
 		r.mu.Lock()
-		r.parking.delivered(h)
+		inDoubt := h.inDoubt
 		r.mu.Unlock()
-		p.probe.forgetKind()
-		r.accept(&d, c.source)
+		if inDoubt {
+			p.probe.forgetKind()
+		}
 	}
 	if !c.cancelled.Load() {
 		r.mu.Lock()
@@ -164,6 +228,7 @@ func (p *parker) unpark(h *holder) {
 	if c == nil {
 		return
 	}
+	p.awaitDeliveries(h)
 	c.cancelled.Store(true)
 	if r.channel.Cancel(c.tag, false) == nil { // Else the channel has closed, which the reader reports.
 		<-c.drained
@@ -172,6 +237,24 @@ func (p *parker) unpark(h *holder) {
 	r.parking.unparked(h, time.Now())
 	r.mu.Unlock()
 	notify(p.changed)
+}
+
+// awaitDeliveries waits for what acks have let in. A quorum queue would put one that the cancel overtakes behind earlier returns.
+func (p *parker) awaitDeliveries(h *holder) {
+	r := p.reader
+	mayGetMore := func() bool {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return h.room > 0 && time.Since(h.lastNews) < applyTime
+	}
+	if !mayGetMore() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), applyTime)
+	defer cancel()
+	for stats, _ := r.conn.StatQueue(ctx, r.queue); stats.Ready > 0 && mayGetMore(); {
+		r.pause(time.Millisecond)
+	}
 }
 
 // sendPast sends the queued verdicts, after cancelling h and any other parked
@@ -186,6 +269,7 @@ func (p *parker) sendPast(h *holder) {
 	for ; h != nil; h = r.sendUnlessParked(false) {
 		p.unpark(h)
 	}
+	p.parkAtOnce()
 }
 
 // awaitLeader reports whether a consumer can be cancelled safely.

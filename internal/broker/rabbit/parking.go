@@ -13,12 +13,17 @@ import (
 // tag and a prefetch of 1. The queue merges the two into a running consumer that
 // is full, and so is given nothing. Any verdict would make room, so the consumer
 // is cancelled before one is sent, and parked again if it holds more.
+//
+// A reader is on standby from Park until the next Cancel or Start. It then parks with no
+// delay, and lets a run of acks make room, since their cancels would leave no time parked.
 
 const (
 	// parkDelay is how long a cancelled consumer goes without a verdict before it is
 	// parked. Parking and its undoing are a write to the queue's log each, which a
 	// receiver that settles quickly is spared.
 	parkDelay = 10 * time.Millisecond
+	// runPace is the longest pause within a run of acks.
+	runPace = 50 * time.Millisecond
 	// parkRetry is how long parking waits when the queue or the channel is not fit for it.
 	parkRetry = 100 * time.Millisecond
 )
@@ -37,14 +42,19 @@ type holder struct {
 	parked *consumer
 	// hasRoom says that a verdict was sent while it was parked.
 	hasRoom bool
+	// room is the most deliveries that those verdicts may yet let in, and lastNews the time of the latest of either.
+	room     int
+	lastNews time.Time
 	// inDoubt says that it got a delivery that it should have had no room for.
 	inDoubt bool
 }
 
 // parking decides which of a reader's consumers to park and to cancel again.
 type parking struct {
-	off     bool
-	holders map[int]*holder // by source
+	off, onStandby bool
+	holders        map[int]*holder // by source
+	// runEnds is when the latest verdict on standby ceases to be part of a run.
+	runEnds time.Time
 }
 
 // add takes note of a consumer that has just been cancelled.
@@ -78,6 +88,27 @@ func (p *parking) postpone(then time.Time) {
 	}
 }
 
+// hurry makes the holders that are not parked due, and returns them, if the reader is on standby.
+func (p *parking) hurry(now time.Time) (due []*holder) {
+	for _, h := range p.holders {
+		if p.onStandby && h.parked == nil {
+			h.due, due = now, append(due, h)
+		}
+	}
+	return due
+}
+
+// endStandby returns the holders that a run of acks has given room.
+func (p *parking) endStandby() (withRoom []*holder) {
+	for _, h := range p.holders {
+		if p.onStandby && h.hasRoom {
+			withRoom = append(withRoom, h)
+		}
+	}
+	p.onStandby, p.runEnds = false, time.Time{}
+	return withRoom
+}
+
 // park reports whether h is to be parked now, and if so takes c to stand for it.
 // It keeps the channel under limit consumers, so that a running one fits too.
 func (p *parking) park(h *holder, c *consumer, queued []settlement, limit int, now time.Time) bool {
@@ -105,10 +136,11 @@ func (p *parking) countParked() (n int) {
 	return n
 }
 
-// inTheWay returns a parked holder that one of these verdicts concerns, or nil.
-func (p *parking) inTheWay(queued []settlement) *holder {
+// inTheWay returns a parked holder that must be cancelled before these verdicts are sent, or nil.
+func (p *parking) inTheWay(queued []settlement, now time.Time) *holder {
+	inRun := now.Before(p.runEnds) && !p.off
 	for _, s := range queued {
-		if h := p.holders[s.source]; h != nil && h.parked != nil {
+		if h := p.holders[s.source]; h != nil && h.parked != nil && (!inRun || s.verdict != broker.Ack) {
 			return h
 		}
 	}
@@ -117,7 +149,7 @@ func (p *parking) inTheWay(queued []settlement) *holder {
 
 // unparked takes note that h is cancelled again.
 func (p *parking) unparked(h *holder, now time.Time) {
-	h.parked, h.hasRoom, h.due = nil, false, now.Add(parkDelay)
+	h.parked, h.hasRoom, h.room, h.due = nil, false, 0, now.Add(parkDelay)
 	if h.held == 0 {
 		delete(p.holders, h.source)
 	}
@@ -137,6 +169,12 @@ func (p *parking) sending(queued []settlement, now time.Time) {
 		}
 		h.held--
 		h.due, h.hasRoom = now.Add(parkDelay), h.parked != nil
+		if p.onStandby {
+			p.runEnds = now.Add(runPace)
+		}
+		if h.hasRoom {
+			h.room, h.lastNews, h.due = h.room+1, now, now.Add(runPace)
+		}
 		if h.held == 0 && h.parked == nil {
 			delete(p.holders, h.source)
 		}
@@ -145,8 +183,8 @@ func (p *parking) sending(queued []settlement, now time.Time) {
 
 // delivered takes note that h was given a message while it was parked. If it had
 // no room, the queue does not merge consumers as parking needs.
-func (p *parking) delivered(h *holder) {
-	h.held++
+func (p *parking) delivered(h *holder, now time.Time) {
+	h.held, h.room, h.lastNews = h.held+1, h.room-1, now
 	if !h.hasRoom {
 		h.inDoubt = true
 		p.stop()

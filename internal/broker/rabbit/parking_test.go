@@ -63,13 +63,32 @@ func TestParkingIsUndoneForEachVerdict(t *testing.T) {
 	h, other := f.cancelled(1, 2), f.cancelled(2, 1)
 	for i := range uint64(2) {
 		f.check(f.parksAfter(parkDelay, h) && !f.parksAfter(parkDelay, h), "it is parked once")
-		f.check(f.inTheWay(acksOf(other, 0)) == nil, "another's verdict passes")
-		f.check(f.inTheWay(append(acksOf(other, 0), acksOf(h, i)...)) == h, "its own waits")
+		f.check(f.inTheWay(acksOf(other, 0), f.now) == nil, "another's verdict passes")
+		f.check(f.inTheWay(append(acksOf(other, 0), acksOf(h, i)...), f.now) == h, "its own waits")
 		f.unparked(h, f.now)
-		f.check(f.inTheWay(acksOf(h, i)) == nil, "its own passes after the cancel")
+		f.check(f.inTheWay(acksOf(h, i), f.now) == nil, "its own passes after the cancel")
 		f.sending(acksOf(h, i), f.now)
 	}
 	f.check(len(f.holders) == 1, "it is forgotten once empty")
+}
+
+func TestParkingOnStandby(t *testing.T) {
+	f := &parkingFixture{t: t}
+	h := f.cancelled(1, 4)
+	f.check(len(f.hurry(f.now)) == 0, "there is no hurry before it")
+	f.onStandby = true
+	f.check(len(f.hurry(f.now)) == 1 && f.parksAfter(0, h), "a holder is parked at once")
+	f.check(f.inTheWay(acksOf(h, 0), f.now) == h, "a lone ack makes no room")
+	f.unparked(h, f.now)
+	f.sending(acksOf(h, 0), f.now)
+	f.check(len(f.hurry(f.now)) == 1 && f.parksAfter(0, h), "it is parked again at once")
+
+	f.check(f.inTheWay(acksOf(h, 1), f.now.Add(runPace)) == h, "nor does an ack after a pause")
+	f.check(f.inTheWay([]settlement{{source: 1, verdict: broker.Requeue}}, f.now) == h, "nor a requeue, which would come straight back")
+	f.check(f.inTheWay(acksOf(h, 1), f.now.Add(runPace/2)) == nil, "an ack in a run passes")
+	f.sending(acksOf(h, 1), f.now)
+	f.check(h.hasRoom && h.due.Equal(f.now.Add(runPace)), "its room is taken away when the run is over")
+	f.check(len(f.endStandby()) == 1 && f.inTheWay(acksOf(h, 2), f.now) == h, "or the standby")
 }
 
 func TestParkingOwesACancelAfterAVerdictThatCouldNotWait(t *testing.T) {
@@ -78,7 +97,7 @@ func TestParkingOwesACancelAfterAVerdictThatCouldNotWait(t *testing.T) {
 	f.parksAfter(parkDelay, h)
 	f.sending(acksOf(h, 0), f.now)
 	f.check(f.next() == h && h.hasRoom, "it is due a cancel")
-	f.delivered(h)
+	f.delivered(h, f.now)
 	f.check(f.next() == h && !h.inDoubt, "a delivery is no surprise, and the cancel is still due")
 	f.unparked(h, f.now)
 	f.check(f.parksAfter(parkDelay, h), "it is parked again for that delivery")
@@ -89,9 +108,9 @@ func TestParkingStopsAtAnUnexpectedDelivery(t *testing.T) {
 	h, parked, waiting := f.cancelled(1, 2), f.cancelled(2, 1), f.cancelled(3, 1)
 	f.parksAfter(parkDelay, h)
 	f.parksAfter(0, parked)
-	f.delivered(h)
+	f.delivered(h, f.now)
 	f.check(!f.parksAfter(parkDelay, waiting) && !f.parksAfter(parkDelay, f.cancelled(4, 1)), "no more are parked")
-	f.check(f.inTheWay(acksOf(parked, 0)) == parked, "one that is parked must still be cancelled")
+	f.check(f.inTheWay(acksOf(parked, 0), f.now) == parked, "one that is parked must still be cancelled")
 
 	f.unparked(h, f.now)
 	f.forgetIdle()
@@ -118,9 +137,9 @@ func TestADeliveryWaitsForOneToAParkedConsumer(t *testing.T) {
 	r := &reader{conn: &conn{}, parking: f.parking}
 
 	var running sync.WaitGroup
-	running.Go(func() { r.accept(&amqp.Delivery{DeliveryTag: 2}, 2) })
+	running.Go(func() { r.accept(&amqp.Delivery{DeliveryTag: 2}, &consumer{source: 2}) })
 	time.Sleep(parkDelay)
-	r.accept(&amqp.Delivery{DeliveryTag: 1}, 1)
+	r.accept(&amqp.Delivery{DeliveryTag: 1}, &consumer{source: 1})
 	running.Wait()
 	f.check(len(r.acks.queued) == 0, "neither is taken for dropped")
 	f.check(len(r.inbox) == 2 && r.inbox[0].Tag == 1, "they keep their order")

@@ -20,7 +20,7 @@ const probeTimeout = 5 * time.Second
 // Parking needs two facts that AMQP tells only by a refusal, which the broker
 // logs and which may end the connection. So the whole process remembers them.
 var (
-	parkableQueues = newFacts[bool](10 * time.Minute)
+	queueKinds     = newFacts[fitness](10 * time.Minute)
 	consumerLimits = newFacts[int](24 * time.Hour)
 )
 
@@ -32,6 +32,8 @@ const (
 	queueUnsure
 	queueGone
 	queueUnfit
+	// queueForeign is another tool's quorum queue, which may have a single active consumer.
+	queueForeign
 )
 
 // probe finds out what parking must know of a queue and of the connection's node.
@@ -56,55 +58,68 @@ func (p probe) health() fitness {
 	return queueFit
 }
 
-// kind is queueFit for a quorum queue without a single active consumer. Others
-// would not merge the parked consumer with the cancelled one, and strand nothing.
-func (p probe) kind() fitness {
-	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
+// kind is queueFit for a quorum queue without a single active consumer. Others would not merge the
+// parked consumer with the cancelled one, and strand nothing. Only with mayGet does it look into a queueForeign.
+func (p probe) kind(ctx context.Context, mayGet bool) fitness {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	switch parkable, err := p.isParkable(ctx); {
+	kind, isKnown := queueKinds.get(p.queueSubject())
+	if isKnown && (kind != queueForeign || !mayGet) {
+		return kind
+	}
+	var err error
+	if !isKnown {
+		kind, err = p.kindByLayout(ctx)
+	}
+	if err == nil && kind == queueForeign && mayGet {
+		kind, err = queueFit, p.tryGet(ctx)
+	}
+	switch {
 	case broker.Is(err, broker.CodeNotFound):
 		return queueGone
+	case broker.Is(err, broker.CodeAccessRefused), broker.Is(err, broker.CodeLocked):
+		kind = queueUnfit
 	case err != nil:
 		return queueUnsure
-	case !parkable:
-		return queueUnfit
 	}
-	return queueFit
+	queueKinds.set(p.queueSubject(), kind)
+	return kind
 }
 
 // forgetKind is for a queue that may have been replaced by another of its name.
-func (p probe) forgetKind() { parkableQueues.forget(p.queueSubject()) }
+func (p probe) forgetKind() { queueKinds.forget(p.queueSubject()) }
 
-func (p probe) isParkable(ctx context.Context) (bool, error) {
-	parkable, known := parkableQueues.get(p.queueSubject())
-	if known {
-		return parkable, nil
+// kindByLayout goes by relbus's layout, in which only partitions have a single active consumer.
+func (p probe) kindByLayout(ctx context.Context) (fitness, error) {
+	helper, isHelper := naming.ParseHelper(p.queue)
+	if helper.Role == naming.RolePartition {
+		return queueUnfit, nil
 	}
-	parkable, err := p.isShared(ctx)
-	if parkable {
-		parkable, err = p.isQuorum(ctx)
+	if isQuorum, err := p.isQuorum(ctx); !isQuorum {
+		return queueUnfit, err
 	}
-	if err != nil && !broker.Is(err, broker.CodeAccessRefused) {
-		return false, err
+	if _, isDead := naming.ParseDeadLetterQueue(p.queue); isHelper || isDead {
+		return queueFit, nil
 	}
-	parkableQueues.set(p.queueSubject(), parkable)
-	return parkable, nil
+	switch err := p.conn.StatExchange(ctx, naming.DeadLetterExchange(p.queue)); {
+	case broker.Is(err, broker.CodeNotFound):
+		return queueForeign, nil
+	case broker.Is(err, broker.CodeAccessRefused): // A user with few rights may not ask.
+		return queueFit, nil
+	default:
+		return queueFit, err
+	}
 }
 
-// isShared reports whether the queue can be taken to have no single active consumer.
-// AMQP does not tell, so it goes by relbus's layout, in which only partitions have one.
-func (p probe) isShared(ctx context.Context) (bool, error) {
-	if helper, ok := naming.ParseHelper(p.queue); ok {
-		return helper.Role != naming.RolePartition, nil
-	}
-	if _, ok := naming.ParseDeadLetterQueue(p.queue); ok {
-		return true, nil
-	}
-	err := p.conn.StatExchange(ctx, naming.DeadLetterExchange(p.queue))
-	if _, refused := errors.AsType[*broker.Error](err); refused {
-		return broker.Is(err, broker.CodeAccessRefused), nil // A user with few rights may not ask.
-	}
-	return err == nil, err
+// tryGet takes a message and gives it back. A quorum queue with a single active consumer refuses that with CodeLocked.
+func (p probe) tryGet(ctx context.Context) error {
+	return p.conn.call(ctx, func(ch *channel) error {
+		d, ok, err := ch.Get(p.queue, false)
+		if !ok {
+			return err
+		}
+		return ch.Nack(d.DeliveryTag, false, true)
+	})
 }
 
 // isQuorum asks for a consumer with an argument that only a stream takes. The

@@ -48,10 +48,12 @@ type reader struct {
 	frames  []settlement
 	burst   burst
 
-	mu      sync.Mutex
-	inbox   []broker.Delivery
-	acks    ackTracker
-	parking parking
+	mu    sync.Mutex
+	inbox []broker.Delivery
+	// inboxBytes is the size of the bodies in inbox, and bound its limit, or 0.
+	inboxBytes, bound int
+	acks              ackTracker
+	parking           parking
 	// inReturns says that a quorum queue had had the consumers' last delivery back before.
 	inReturns bool
 	err       error
@@ -61,7 +63,7 @@ type consumer struct {
 	tag       string
 	source    int
 	prefetch  int
-	first     uint64 // the tag of its first delivery, to be read once it is drained
+	first     uint64 // the tag of its first delivery; the reader's mu guards it
 	cancelled atomic.Bool
 	// drained is closed when all its deliveries are in the inbox.
 	drained chan struct{}
@@ -210,17 +212,26 @@ func (r *reader) Start(ctx context.Context, prefetch int) error {
 	if prefetch < 1 || prefetch > math.MaxUint16 {
 		return refusef(broker.CodePrecondition, "the prefetch is %d, and must be from 1 to %d", prefetch, math.MaxUint16)
 	}
+	return r.start(ctx, prefetch, nil)
+}
+
+func (r *reader) Seize(ctx context.Context) error {
+	return r.start(ctx, math.MaxUint16, amqp.Table{"x-priority": int32(math.MaxInt16)})
+}
+
+func (r *reader) start(ctx context.Context, prefetch int, arguments amqp.Table) error {
 	return r.roundTrip(ctx, func() error {
 		if r.consumer != nil {
 			return refusef(broker.CodePrecondition, "the reader already has a consumer")
 		}
+		r.parker.endStandby()
 		if err := r.setPrefetch(prefetch); err != nil {
 			return err
 		}
 		// A quorum queue would merge a consumer with an earlier one of the same tag.
 		r.sources++
 		c := &consumer{tag: fmt.Sprintf("relbus-%08d", r.sources), source: r.sources, prefetch: prefetch, drained: make(chan struct{})}
-		deliveries, err := r.channel.Consume(r.queue, c.tag, false, false, false, false, nil)
+		deliveries, err := r.channel.Consume(r.queue, c.tag, false, false, false, false, arguments)
 		if err != nil {
 			return err
 		}
@@ -244,10 +255,7 @@ func (r *reader) setPrefetch(prefetch int) error {
 
 func (r *reader) pump(c *consumer, deliveries <-chan amqp.Delivery) {
 	for d := range deliveries {
-		if c.first == 0 {
-			c.first = d.DeliveryTag
-		}
-		r.accept(&d, c.source)
+		r.accept(&d, c)
 	}
 	close(c.drained)
 	if !c.cancelled.Load() && !r.channel.IsClosed() {
@@ -255,13 +263,22 @@ func (r *reader) pump(c *consumer, deliveries <-chan amqp.Delivery) {
 	}
 }
 
-func (r *reader) accept(d *amqp.Delivery, source int) {
+func (r *reader) accept(d *amqp.Delivery, c *consumer) {
 	delivery := decodeDelivery(d)
 	r.mu.Lock()
-	r.record(d.DeliveryTag, source)
+	r.record(d.DeliveryTag, c.source)
+	if c.first == 0 {
+		c.first = d.DeliveryTag
+	}
+	if h := r.parking.holders[c.source]; h != nil {
+		r.parking.delivered(h, time.Now())
+	}
 	r.inReturns = d.Redelivered && (d.Headers["x-delivery-count"] != nil || d.Headers["x-acquired-count"] != nil)
+	if r.bound > 0 && r.inboxBytes >= r.bound && !d.Redelivered {
+		delivery.Message = nil
+	}
 	if r.err == nil {
-		r.inbox = append(r.inbox, delivery)
+		r.inbox, r.inboxBytes = append(r.inbox, delivery), r.inboxBytes+len(d.Body)
 	}
 	r.mu.Unlock()
 	notify(r.wake)
@@ -305,7 +322,26 @@ func (r *reader) cancelledByBroker() {
 
 func (r *reader) Cancel(ctx context.Context) error { return r.roundTrip(ctx, r.cancel) }
 
+func (r *reader) Park(ctx context.Context) error {
+	// Asking takes several round trips the first time, for which the consumer must still run.
+	isFit := r.parker.isNeeded() && r.parker.probe.kind(ctx, true) == queueFit
+	return r.roundTrip(ctx, func() error {
+		if !isFit {
+			return r.cancel()
+		}
+		if !r.parker.adoptIfFull() {
+			if err := r.cancel(); err != nil {
+				return err
+			}
+		}
+		r.parker.beginStandby()
+		return nil
+	})
+}
+
 func (r *reader) cancel() error {
+	defer r.Bound(0)
+	r.parker.endStandby()
 	c := r.consumer
 	if c == nil {
 		return nil
@@ -321,7 +357,7 @@ func (r *reader) cancel() error {
 	r.consumer = nil
 	r.burst = burst{} // A cancel goes through the queue's log, so all before it is in.
 	r.consuming.Store(false)
-	r.parker.watch(c)
+	r.parker.watch(c, nil)
 	return nil
 }
 
@@ -344,12 +380,18 @@ func (r *reader) awaitDeliveries(c *consumer) {
 	}
 }
 
+func (r *reader) Bound(bytes int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.bound = bytes
+}
+
 func (r *reader) Take(into []broker.Delivery) ([]broker.Delivery, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	into = append(into, r.inbox...)
 	clear(r.inbox)
-	r.inbox = r.inbox[:0]
+	r.inbox, r.inboxBytes = r.inbox[:0], 0
 	return into, r.err
 }
 

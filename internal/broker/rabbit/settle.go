@@ -105,11 +105,12 @@ func (r *reader) sendUnlessParked(anyway bool) *holder {
 	defer r.sending.Unlock()
 	r.mu.Lock()
 	if len(r.parking.holders) > 0 {
-		if h := r.parking.inTheWay(r.acks.queued); h != nil && !anyway {
+		now := time.Now()
+		if h := r.parking.inTheWay(r.acks.queued, now); h != nil && !anyway {
 			r.mu.Unlock()
 			return h
 		}
-		r.parking.sending(r.acks.queued, time.Now())
+		r.parking.sending(r.acks.queued, now)
 	}
 	r.frames = r.acks.drain(r.frames[:0])
 	r.mu.Unlock()

@@ -14,6 +14,8 @@ const (
 	idleAfter = 100 * time.Millisecond
 	// staleAfter is how long a prefetched message may wait for a receiver that has slowed down.
 	staleAfter = time.Second
+	// settlingPace is the longest pause between acks at which the user counts as busy with a batch.
+	settlingPace = idleAfter / 2
 	// A receiver makes way on a partition after one to two times partitionSlice, if its own
 	// messages are settled within yieldWindow. A quorum queue does not tell whether another receiver waits.
 	partitionSlice = time.Second
@@ -49,6 +51,10 @@ type queueChannel struct {
 	// The inventory's mutex guards the fields below.
 	ready  readyQueue
 	window window
+	// surplus has the tags of deliveries that were dropped for want of room, and are to be given back.
+	surplus []uint64
+	// lastAcked is when a message was last acked while no receiver waited.
+	lastAcked time.Time
 	// consumer numbers the consumers, since the messages of earlier ones do not count against the window.
 	consumer uint32
 	// isClosed says that the broker has, or is about to have, all of its messages back.
@@ -99,6 +105,12 @@ func (c *queueChannel) done(m *unackedMessage) {
 	}
 }
 
+// isSurplus reports whether a delivery is to be dropped and given back. After one, all are, or they would overtake it.
+// One that was returned before is not, since near a delivery limit only a copy of its body can save it.
+func (c *queueChannel) isSurplus(d *broker.Delivery) bool {
+	return d.Message == nil || c.kind == sharedChannel && !d.Redelivered && (len(c.surplus) > 0 || c.ready.bytes >= maxReadyBytes)
+}
+
 // advanceSlice begins or ends a partition's time to make way.
 func (c *queueChannel) advanceSlice(now time.Time) {
 	if !now.Before(c.yieldsUntil) {
@@ -127,9 +139,11 @@ func (c *queueChannel) shouldRelease(d demand, now time.Time) bool {
 	case partitionChannel:
 		return isIdle || now.Before(c.yieldsUntil)
 	default:
+		// While a batch is being settled its consumer runs on, which keeps the rest safe from a node's death.
+		isIdle = isIdle && (c.ready.out == 0 || now.Sub(c.lastAcked) >= settlingPace)
 		first := c.ready.firstUndelayed(now)
-		if first == nil {
-			return isIdle && (c.window.prefetch > 0 || c.ready.isEmpty())
+		if first == nil || len(c.surplus) > 0 {
+			return len(c.surplus) > 0 || isIdle && (c.window.prefetch > 0 || c.ready.isEmpty())
 		}
 		// Giving back a changed message means publishing it, so the user gets a moment to ask for it again.
 		waited := now.Sub(first.readySince)
@@ -145,11 +159,21 @@ func (c *queueChannel) nextCheck(d demand, now time.Time) time.Time {
 		return next
 	case c.yieldsUntil.After(now):
 		return earlier(next, c.yieldsUntil)
-	case c.ready.firstUndelayed(now) != nil, d.waiting == 0 && c.window.prefetch > 0 && (c.kind == sharedChannel || c.ready.out == 0):
+	case len(c.surplus) > 0:
+		return now
+	case c.ready.firstUndelayed(now) != nil, d.waiting == 0 && c.mayGetMore(now):
 		return earlier(next, now.Add(idleAfter))
 	case c.sliceEnd.After(now):
 		return earlier(next, c.sliceEnd)
 	default:
 		return next
 	}
+}
+
+// mayGetMore reports whether deliveries may come that an idle client would have to give back. A parked consumer gets some after a run of acks.
+func (c *queueChannel) mayGetMore(now time.Time) bool {
+	if c.kind == sharedChannel {
+		return c.window.prefetch > 0 || now.Sub(c.lastAcked) < staleAfter
+	}
+	return c.window.prefetch > 0 && c.ready.out == 0
 }

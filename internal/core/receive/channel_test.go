@@ -7,6 +7,24 @@ import (
 	"github.com/relbus/relbus/internal/broker"
 )
 
+func TestAConsumerRunsOnWhileABatchIsSettled(t *testing.T) {
+	for name, c := range map[string]struct {
+		sinceAck time.Duration
+		surplus  []uint64
+		stops    bool
+	}{
+		"between two acks":            {settlingPace / 2, nil, false},
+		"not after a pause":           {settlingPace, nil, true},
+		"nor if it has sent too much": {0, []uint64{7}, true},
+	} {
+		channel := newQueueChannel(sharedChannel, "q", nil)
+		channel.window, channel.ready.out, channel.lastAcked, channel.surplus = window{3, 2}, 2, epoch.Add(-c.sinceAck), c.surplus
+		if got := channel.shouldRelease(demand{lastUsed: epoch.Add(-idleAfter)}, epoch); got != c.stops {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
+
 func TestWhenAPrefetchGoesBack(t *testing.T) {
 	var (
 		idle    = demand{lastUsed: epoch.Add(-idleAfter)}

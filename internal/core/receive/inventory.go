@@ -362,23 +362,31 @@ func (inv *inventory) addLocked(c *queueChannel, deliveries []broker.Delivery) {
 	if len(deliveries) == 0 {
 		return
 	}
-	now, arrival, bytes := time.Now(), inv.origin.Gate.Now(), 0
+	now, arrival, kept, bytes := time.Now(), inv.origin.Gate.Now(), 0, 0
 	slab := make([]unackedMessage, len(deliveries))
 	c.ready.messages = slices.Grow(c.ready.messages, len(deliveries))
 	for i := range deliveries {
 		d, m := &deliveries[i], &slab[i]
-		*m = unackedMessage{msg: d.Message, channel: c, tag: d.Tag, consumer: c.consumer, readySince: now, arrival: arrival, attempts: wire.Attempts(d.Message)}
+		if c.isSurplus(d) {
+			if c.surplus = append(c.surplus, d.Tag); len(c.surplus) == 1 {
+				inv.alarm.set(now)
+			}
+			continue
+		}
+		*m = unackedMessage{msg: d.Message, size: len(d.Body), channel: c, tag: d.Tag, consumer: c.consumer, readySince: now, arrival: arrival, attempts: wire.Attempts(d.Message)}
 		if d.Redelivered {
 			inv.crashes.assess(m, c.kind.isOrdered())
 		}
 		if c.kind == partitionChannel {
 			m.key, _ = wire.Text(m.msg, filter.PartitionKey)
 		}
-		bytes += len(d.Body)
+		kept, bytes = kept+1, bytes+m.size
 		c.ready.push(m)
 	}
 	c.window.inFlight += len(deliveries)
-	inv.prefetch.arrived(len(deliveries), bytes)
+	if kept > 0 {
+		inv.prefetch.arrived(kept, bytes)
+	}
 	if c.kind == partitionChannel && c.sliceEnd.IsZero() {
 		c.sliceEnd = now.Add(syncx.Jitter(partitionSlice))
 	}
@@ -420,13 +428,15 @@ func (inv *inventory) ackLocked(m *unackedMessage) (sentAck, error) {
 	if m.key != "" && inv.demand.waiting > 0 {
 		syncx.Signal(inv.wake) // The next message with its key may go out.
 	}
-	if c.ready.out == 0 && (inv.demand.waiting == 0 || c.kind != sharedChannel) {
-		switch { // The channel has nothing out any more, so it may be time to close it.
-		case c.kind == deferredChannel, !c.yieldsUntil.IsZero():
-			inv.alarm.set(time.Now())
-		case c.kind != sessionChannel && (!inv.alarm.isSet() || c.window.prefetch == 0 || c.kind == partitionChannel):
-			inv.alarm.set(time.Now().Add(idleAfter))
-		}
+	switch {
+	case c.kind == sharedChannel && inv.demand.waiting == 0: // The ack may let in a message that nobody wants.
+		c.lastAcked = time.Now()
+		inv.alarm.set(c.lastAcked.Add(idleAfter))
+	case c.kind == sharedChannel, c.kind == sessionChannel, c.ready.out > 0:
+	case c.kind == deferredChannel, !c.yieldsUntil.IsZero(): // It has nothing out any more, so it is time to close it.
+		inv.alarm.set(time.Now())
+	default:
+		inv.alarm.set(time.Now().Add(idleAfter))
 	}
 	return sentAck{m, c.acked.Add(1)}, nil
 }

@@ -39,6 +39,8 @@ type unackedMessage struct {
 	readySince, notBefore time.Time
 	lockedUntil           time.Time
 	arrival               admission.Arrival
+	// size is that of its body.
+	size int
 	// key is its partition key, if it came from a partition.
 	key string
 	// returns is how often the broker had had it back. Msg may be replaced by a copy that does not say.

@@ -43,7 +43,7 @@ func (p prefetcher) ensurePrefetch(ctx context.Context, e *catalog.Entry, want i
 
 // newPrefetch returns the prefetch of the consumer that a queue needs for want more messages, or 0 if it has one.
 func (p prefetcher) newPrefetch(queue string, want int) int {
-	inv := p.inventory
+	inv, partitions := p.inventory, p.origin.entry().Settings.Partitions
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
 	var w window
@@ -56,7 +56,7 @@ func (p prefetcher) newPrefetch(queue string, want int) int {
 	case p.origin.kindOf(queue) != partitionChannel:
 		return inv.prefetch.newPrefetch(w, want, time.Now())
 	case w.prefetch == 0:
-		return partitionPrefetch
+		return inv.prefetch.ofPartition(partitions)
 	default:
 		return 0
 	}
@@ -75,7 +75,10 @@ func (p prefetcher) startConsumer(ctx context.Context, queue string, want int) e
 	if err != nil {
 		return err
 	}
-	if err = p.stopConsumer(ctx, c); err == nil {
+	if err = p.stopConsumer(ctx, c, c.reader.Cancel); err == nil {
+		if c.kind == sharedChannel {
+			c.reader.Bound(maxReadyBytes)
+		}
 		err = c.reader.Start(ctx, prefetch)
 	}
 	if err != nil {
@@ -114,9 +117,9 @@ func (p prefetcher) openChannel(ctx context.Context, queue string) (*queueChanne
 	return c, nil
 }
 
-// stopConsumer cancels a channel's consumer, if any, and takes in all that it was given.
-func (p prefetcher) stopConsumer(ctx context.Context, c *queueChannel) error {
-	if err := c.reader.Cancel(ctx); err != nil {
+// stopConsumer ends a channel's consumer, if any, by its reader's Cancel or Park, and takes in all that it was given.
+func (p prefetcher) stopConsumer(ctx context.Context, c *queueChannel, stop func(context.Context) error) error {
+	if err := stop(ctx); err != nil {
 		return err
 	}
 	inv := p.inventory
@@ -157,20 +160,30 @@ func (p prefetcher) releasePrefetched(ctx context.Context, all bool) {
 }
 
 func (p prefetcher) giveBack(ctx context.Context, c *queueChannel) error {
-	if err := p.stopConsumer(ctx, c); err != nil {
+	inv, stop := p.inventory, c.reader.Cancel
+	inv.mu.Lock()
+	if c.ready.out > 0 {
+		stop = c.reader.Park
+	}
+	inv.mu.Unlock()
+	if err := p.stopConsumer(ctx, c, stop); err != nil {
 		return err
 	}
-	inv, now := p.inventory, time.Now()
+	now := time.Now()
 	inv.mu.Lock()
 	isEnding := inv.endCause != nil
 	leaving := c.ready.takeIf(func(m *unackedMessage) bool { return isEnding || !m.isDelayed(now) })
-	c.isLent = true
+	surplus := c.surplus
+	c.isLent, c.surplus = true, nil
 	inv.mu.Unlock()
 
 	cursor := p.origin.Queues.CursorForPrefetch(c.queue, c.reader, inv.wake)
 	leaving = p.storeChanges(ctx, c, leaving)
 	for _, m := range leaving {
 		cursor.KeepReturned(ctx, m.tag, m.msg, m.returns)
+	}
+	for _, tag := range surplus {
+		cursor.KeepReturned(ctx, tag, nil, 0)
 	}
 	err := cursor.GiveBack(ctx)
 
@@ -191,6 +204,8 @@ func (p prefetcher) giveBack(ctx context.Context, c *queueChannel) error {
 	if isSpent {
 		c.confirmBeforeClose(ctx)
 		c.reader.Close(ctx)
+	} else if err == nil {
+		err = c.reader.Park(ctx)
 	}
 	return err
 }
@@ -279,7 +294,7 @@ func (p prefetcher) stopForPeek(ctx context.Context) error {
 			continue
 		}
 		// An error does not matter here: a channel that has failed holds nothing.
-		if p.stopConsumer(ctx, c) == nil && c.kind == sessionChannel && p.origin.session.HasDeliveryLimit() {
+		if p.stopConsumer(ctx, c, c.reader.Park) == nil && c.kind == sessionChannel && p.origin.session.HasDeliveryLimit() {
 			return p.takeAll(ctx, c)
 		}
 	}

@@ -7,7 +7,10 @@ const (
 	// A busy client prefetches what it hands out in a paceWindow, within these bounds.
 	maxPrefetch      = 1000
 	maxPrefetchBytes = 16 << 20
-	// partitionPrefetch is fixed, as a partition's consumer cannot be replaced without losing its place.
+	// maxReadyBytes is how much may wait on a channel, and again in its reader. A
+	// prefetch is a count, so messages that are much larger than those before them can exceed maxPrefetchBytes.
+	maxReadyBytes = 2 * maxPrefetchBytes
+	// partitionPrefetch does not follow the pace, as a partition's consumer cannot be replaced without losing its place.
 	partitionPrefetch = 100
 	amqpMaxPrefetch   = 1<<16 - 1
 )
@@ -37,7 +40,7 @@ func (r *prefetchRule) handedOut(now time.Time, n int) {
 }
 
 func (r *prefetchRule) arrived(messages, bytes int) {
-	r.averageSize = (r.averageSize + bytes/messages) / 2
+	r.averageSize = max((r.averageSize+bytes/messages)/2, bytes/messages) // It is quick to rise, and slow to fall.
 }
 
 // ahead is how many messages are worth taking before anybody asks.
@@ -46,14 +49,21 @@ func (r *prefetchRule) ahead(now time.Time) int {
 	return min(max(r.current, r.previous), maxPrefetch, maxPrefetchBytes/max(r.averageSize, 1))
 }
 
+// ofPartition returns the prefetch for each of so many partitions.
+func (r *prefetchRule) ofPartition(partitions int) int {
+	return max(min(partitionPrefetch, maxReadyBytes/max(partitions*r.averageSize, 1)), 1)
+}
+
 // newPrefetch returns the prefetch of a new consumer for want more messages, or 0 if the present one will do.
 func (r *prefetchRule) newPrefetch(w window, want int, now time.Time) int {
+	most := max(min(maxReadyBytes/max(r.averageSize, 1), amqpMaxPrefetch), 1)
+	want = min(want, most)
 	switch ahead := r.ahead(now); {
 	case w.prefetch == 0:
 		return max(want, ahead)
 	case w.prefetch-w.inFlight < min(want, max(w.prefetch/2, 1)) || w.prefetch < want:
 		// The user holds too much of the window. With half of it free, acks will make room sooner than a new consumer would.
-		return min(max(want+w.inFlight, ahead, w.prefetch), amqpMaxPrefetch)
+		return min(max(want+w.inFlight, ahead, w.prefetch), most)
 	case ahead >= min(2*w.prefetch, maxPrefetch) && ahead > w.prefetch:
 		// Grow only by doubling, since each new consumer costs two round trips.
 		return ahead

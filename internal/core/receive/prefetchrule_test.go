@@ -24,6 +24,7 @@ func TestNewPrefetch(t *testing.T) {
 		"but only by doubling":                      {handedOut: 300, window: window{200, 0}, want: 1},
 		"or up to the most":                         {handedOut: 5000, window: window{600, 0}, want: 1, prefetch: maxPrefetch},
 		"fewer if they are large":                   {handedOut: 300, size: 1 << 20, want: 1, prefetch: 16},
+		"even if more are asked for":                {size: 1 << 20, want: 100, prefetch: 32},
 		"its pace counts for one more window":       {handedOut: 300, ago: paceWindow, want: 1, prefetch: 300},
 		"and is then forgotten":                     {handedOut: 300, ago: 2 * paceWindow, want: 1, prefetch: 1},
 	} {
@@ -48,10 +49,18 @@ func TestAReceiverAlwaysGetsRoomAndNeverTooMuch(t *testing.T) {
 		case next == 0 && w.inFlight == w.prefetch:
 			t.Fatal("the broker can push nothing, so the receiver would wait for ever")
 		case next == 0:
-		case next < want, next > amqpMaxPrefetch, next > max(want+w.inFlight, w.prefetch, unasked):
+		case next < want && (next+1)*rule.averageSize <= maxReadyBytes, next > 1 && next*rule.averageSize > maxReadyBytes, next > amqpMaxPrefetch, next > max(want+w.inFlight, w.prefetch, unasked):
 			t.Fatalf("the new prefetch is %d", next)
 		case rule.newPrefetch(window{prefetch: next}, want, epoch) != 0:
 			t.Fatalf("a consumer with a prefetch of %d is replaced at once", next)
 		}
 	})
+}
+
+func TestPartitionsShareAByteLimit(t *testing.T) {
+	for size, want := range map[int]int{0: partitionPrefetch, 1 << 10: partitionPrefetch, 1 << 20: 8, 16 << 20: 1} {
+		if got := (&prefetchRule{averageSize: size}).ofPartition(4); got != want {
+			t.Errorf("for messages of %d bytes: got %d, want %d", size, got, want)
+		}
+	}
 }

@@ -12,6 +12,8 @@ type readyQueue struct {
 	// isStrict has a delayed message hold up all behind it, not only those with its key.
 	isStrict bool
 	messages []*unackedMessage
+	// bytes is the size of their bodies.
+	bytes    int
 	lastRank uint64
 	busyKeys map[string]bool
 	// out counts the messages that were taken, and have neither come back nor left for good.
@@ -25,7 +27,7 @@ func (q *readyQueue) isEmpty() bool { return q.out == 0 && len(q.messages) == 0 
 func (q *readyQueue) push(m *unackedMessage) {
 	q.lastRank++
 	m.rank = q.lastRank
-	q.messages = append(q.messages, m)
+	q.messages, q.bytes = append(q.messages, m), q.bytes+m.size
 }
 
 // take appends to into up to n messages that may go out now.
@@ -46,7 +48,7 @@ func (q *readyQueue) take(into []*unackedMessage, n int, now time.Time) []*unack
 			continue
 		}
 		into, q.busyKeys = append(into, m), withKey(q.busyKeys, m.key)
-		q.out++
+		q.out, q.bytes = q.out+1, q.bytes-m.size
 		n--
 	}
 	gone := examined - len(passed)
@@ -62,7 +64,7 @@ func (q *readyQueue) takeIf(test func(*unackedMessage) bool) (taken []*unackedMe
 		if !test(m) {
 			return false
 		}
-		taken = append(taken, m)
+		taken, q.bytes = append(taken, m), q.bytes-m.size
 		return true
 	})
 	q.out += len(taken)
@@ -80,7 +82,7 @@ func (q *readyQueue) done(m *unackedMessage) {
 // reinsert returns a message to its place. Call done first.
 func (q *readyQueue) reinsert(m *unackedMessage) {
 	i, _ := slices.BinarySearchFunc(q.messages, m.rank, func(other *unackedMessage, rank uint64) int { return cmp.Compare(other.rank, rank) })
-	q.messages = slices.Insert(q.messages, i, m)
+	q.messages, q.bytes = slices.Insert(q.messages, i, m), q.bytes+m.size
 }
 
 // firstUndelayed returns the first message that no delay holds, or nil.
