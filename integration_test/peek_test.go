@@ -90,7 +90,10 @@ func TestWhatWasReadAheadGivesWayToChanges(t *testing.T) {
 		f.take(r, 3)
 		f.equal(slices.Concat(next(), next()), []string{"d", "e"})
 		other := f.elsewhere()
-		other.until("the prefetch is back", func() bool { return len(other.peek(other.receiver("q"), 9, nil)) == 4 })
+		other.until("the prefetch is back", func() bool {
+			ready, err := core.BusOf(other.Client).Transport.Objects.Ready(f.ctx, "q")
+			return err == nil && ready == 4
+		})
 		other.take(other.receiver("q"), 3)
 		other.ok(other.Close(other.ctx))
 		time.Sleep(5 * time.Second)

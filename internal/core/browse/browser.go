@@ -24,7 +24,20 @@ type Browser struct {
 
 // AvoidGets has the Browser go by the queue's count, which can lag, so it suits a caller that will look
 // again. It spares the risk of a get: one that meets the death of the queue's leader costs the whole connection.
-func (b *Browser) AvoidGets() { b.cursor.neverGets = true }
+func (b *Browser) AvoidGets() { b.cursor.AvoidGets(true) }
+
+// KeepConsumersOrder, before the first Next, has a Browser that removes nothing take the queue's whole
+// backlog in one step, and give it back in one. A consumer then waits for the look, where
+// it would have got later messages before the hidden ones. It does nothing where that costs too much.
+func (b *Browser) KeepConsumersOrder(ctx context.Context) error {
+	c := b.cursor
+	stats, err := c.queues.tr.Objects.Stat(ctx, c.queue)
+	if err != nil || !c.queues.maySeize(ctx, c.queue, stats) {
+		return b.explain(err)
+	}
+	c.seizure, b.depth = &seizure{backlog: uint64(stats.Ready)}, stats.Ready //nolint:gosec // A count is not negative.
+	return b.explain(c.intake.expect(stats.Ready, c.Reader.Seize(ctx)))
+}
 
 // Next returns up to n more messages, and none at the end. What lies in a DLQ
 // although it never was the entity's is removed, not shown.
@@ -41,7 +54,7 @@ func (b *Browser) Next(ctx context.Context, n int) ([]broker.Delivery, error) {
 				return false
 			}
 			b.taken, b.depth, b.strays = b.taken-1, b.depth-1, b.strays+1
-			_ = c.Reader.Settle(d.Tag, broker.Ack) // If this fails, the next look meets the stray again.
+			c.removed = append(c.removed, d.Tag)
 			return true
 		})
 		if len(b.batch) > 0 {
@@ -56,20 +69,28 @@ func (b *Browser) Depth() int { return max(b.depth, 0) }
 // Strays counts the messages that Next has removed.
 func (b *Browser) Strays() int { return b.strays }
 
-// Remove acks a message of the latest batch. The caller has made it safe elsewhere, or wants it gone.
+// Remove has a message of the latest batch acked at the next call. The caller has made it safe elsewhere, or wants it gone.
 func (b *Browser) Remove(i int) {
 	if !b.removed[i] {
 		b.removed[i] = true
-		_ = b.cursor.Reader.Settle(b.batch[i].Tag, broker.Ack) // Flush reports a failure.
+		b.cursor.removed = append(b.cursor.removed, b.batch[i].Tag)
 	}
 }
 
 // Flush returns once the broker has the removals.
-func (b *Browser) Flush(ctx context.Context) error { return b.explain(b.cursor.Reader.Flush(ctx)) }
+func (b *Browser) Flush(ctx context.Context) error {
+	if err := b.cursor.stop(ctx); err != nil {
+		return b.explain(err)
+	}
+	return b.explain(b.cursor.Reader.Flush(ctx))
+}
 
 // Close gives the other messages back. If ctx has ended, that goes on until the client is closed.
 func (b *Browser) Close(ctx context.Context) {
 	b.keepBatch(ctx)
+	if c := b.cursor; c.intake.largest > 0 {
+		c.queues.largest.Add(c.queue, c.intake.largest)
+	}
 	b.cursor.Close(ctx, b.lock.Release)
 }
 
@@ -88,7 +109,7 @@ func (b *Browser) take(ctx context.Context, n int) ([]broker.Delivery, error) {
 	if err == nil && b.depth < 0 {
 		var ready int
 		ready, err = c.queues.tr.Objects.Ready(ctx, c.queue)
-		b.depth = b.taken + ready
+		b.depth = b.taken + c.intake.pending() + ready
 	}
 	if err != nil {
 		return nil, err

@@ -3,6 +3,7 @@ package browse
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -28,9 +29,13 @@ type Cursor struct {
 	inReturns bool
 	lastFresh wire.Life
 	kept      []keptMessage
-	// largest is the size of the largest body taken.
-	largest    int
-	hasTaken   bool
+	// removed has the tags that are to be acked once no consumer runs, as an ack would give that room.
+	removed []uint64
+	intake  intake
+	// keepsConsumer leaves a take's consumer running, and full, until the next step. A node's death then strands nothing.
+	keepsConsumer bool
+	// seizure is set while its consumer has the whole backlog.
+	seizure    *seizure
 	isPrefetch bool
 	// neverGets has it go by the queue's count: see Browser.AvoidGets.
 	neverGets bool
@@ -42,28 +47,45 @@ type keptMessage struct {
 	tag uint64
 	// replacement is set if the broker would drop the message after one more return or so.
 	replacement *broker.Message
+	// place orders the messages as they go back.
+	place int64
 }
 
 // LastFresh is the last message that had its first delivery here, or the zero value.
 func (c *Cursor) LastFresh() wire.Life { return c.lastFresh }
+
+// AvoidGets has the Cursor go by the queue's count, or with false ask by a get again: see [Browser.AvoidGets].
+func (c *Cursor) AvoidGets(avoids bool) { c.neverGets = avoids }
 
 // IgnoreOrder spares the next GiveBack the work of keeping the queue's order.
 func (c *Cursor) IgnoreOrder() { c.inReturns = false }
 
 // Take returns up to n messages, fewer if they are large, and none at the end of the queue. Each must then be kept or settled.
 func (c *Cursor) Take(ctx context.Context, n int) (taken []broker.Delivery, err error) {
-	defer func() {
-		for i := range taken {
-			c.largest = max(c.largest, len(taken[i].Body))
+	if c.seizure == nil && c.intake.pending() == 0 {
+		err = c.request(ctx, n)
+	}
+	if err == nil {
+		err = c.await(ctx, n)
+	}
+	if err == nil && !c.keepsConsumer {
+		err = c.stop(ctx)
+		n = c.intake.pending()
+	}
+	if taken = c.intake.take(n); len(taken) > 0 {
+		last := &taken[len(taken)-1]
+		if c.inReturns = wire.Returns(last.Message) > 0; !last.Redelivered {
+			c.lastFresh = wire.LifeOf(last.Message)
 		}
-		if len(taken) > 0 {
-			c.hasTaken = true
-			last := &taken[len(taken)-1]
-			if c.inReturns = wire.Returns(last.Message) > 0; !last.Redelivered {
-				c.lastFresh = wire.LifeOf(last.Message)
-			}
-		}
-	}()
+	}
+	return taken, err
+}
+
+// request asks the broker for up to n messages.
+func (c *Cursor) request(ctx context.Context, n int) error {
+	if err := c.stop(ctx); err != nil {
+		return err
+	}
 	// A quorum queue's count can lag behind recent requeues. A get cannot, and
 	// brings the count up to date. Partitions refuse it.
 	h, _ := naming.ParseHelper(c.queue)
@@ -71,21 +93,88 @@ func (c *Cursor) Take(ctx context.Context, n int) (taken []broker.Delivery, err 
 	if !isPartition && !c.neverGets {
 		first, ok, err := c.Reader.Get(ctx)
 		if !ok {
-			return nil, err
+			return err
 		}
-		taken, c.largest = append(taken, first), max(c.largest, len(first.Body))
-	} else if !c.hasTaken && !isPartition { // A partition gives no more while its last consumer holds messages.
-		n = min(n, 1) // To learn the messages' size.
+		c.intake.add(first)
 	}
-	if n = min(n, maxBatch, max(maxBatchBytes/max(c.largest, 1), 1)); n == len(taken) {
-		return taken, nil
+	// A partition gives nothing to a second consumer, so its first asks for all, and Take passes that on in parts.
+	if n = min(n, maxBatch); !isPartition {
+		n = min(n, c.intake.fitting())
+	}
+	if n -= c.intake.pending(); n <= 0 {
+		return nil
 	}
 	stats, err := c.queues.tr.Objects.Stat(ctx, c.queue)
 	if err != nil || stats.Ready == 0 || isPartition && stats.Consumers > 0 {
-		return taken, err
+		return err
 	}
-	more, err := c.consume(ctx, min(n-len(taken), stats.Ready))
-	return append(taken, more...), err
+	n = min(n, stats.Ready)
+	return c.intake.expect(n, c.Reader.Start(ctx, n))
+}
+
+// await waits for what the consumer is owed or, if that may go on running, for a batch of n.
+func (c *Cursor) await(ctx context.Context, n int) error {
+	for lastNews := time.Now(); c.intake.owed > 0 && (!c.keepsConsumer || !c.intake.hasBatch(n)); {
+		select {
+		case <-c.Wake:
+		case <-time.After(QuietTime / 10): // A receiver may have taken the wake-up.
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		arrived, err := c.pull()
+		if err != nil {
+			return err
+		}
+		if arrived == 0 && time.Since(lastNews) <= QuietTime {
+			continue
+		}
+		if lastNews = time.Now(); arrived == 0 {
+			stats, err := c.queues.tr.Objects.Stat(ctx, c.queue)
+			if err != nil || stats.Ready == 0 || stats.Consumers > 1 { // Others were quicker.
+				return cmp.Or(err, c.expectNoMore(ctx))
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Cursor) expectNoMore(ctx context.Context) error {
+	if c.seizure == nil {
+		return c.stop(ctx)
+	}
+	if err := c.Reader.Flush(ctx); err != nil {
+		return err
+	}
+	arrived, err := c.pull()
+	if arrived == 0 {
+		c.intake.owed = 0
+	}
+	return err
+}
+
+func (c *Cursor) pull() (arrived int, err error) {
+	deliveries, err := c.Reader.Take(nil)
+	c.intake.add(deliveries...)
+	return len(deliveries), err
+}
+
+// stop cancels the cursor's consumer, if it has one, and then sends the acks that have waited for that.
+func (c *Cursor) stop(ctx context.Context) error {
+	if c.intake.hasConsumer {
+		if err := c.Reader.Cancel(ctx); err != nil {
+			return err
+		}
+		c.intake.hasConsumer, c.intake.owed = false, 0
+		if _, err := c.pull(); err != nil {
+			return err
+		}
+	}
+	for ; len(c.removed) > 0; c.removed = c.removed[1:] {
+		if err := c.Reader.Settle(c.removed[0], broker.Ack); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // TakeAll takes what is left in the queue, up to MaxHeld messages.
@@ -123,40 +212,12 @@ func (c *Cursor) TakeReturns(ctx context.Context, each func([]broker.Delivery)) 
 	return nil
 }
 
-func (c *Cursor) consume(ctx context.Context, n int) (taken []broker.Delivery, err error) {
-	if err := c.Reader.Start(ctx, n); err != nil {
-		return nil, err
-	}
-	// The ticker also covers a wake-up that a receiver has taken.
-	ticker := time.NewTicker(QuietTime / 10)
-	defer ticker.Stop()
-	for lastNews := time.Now(); err == nil && len(taken) < n; {
-		select {
-		case <-c.Wake:
-		case <-ticker.C:
-		case <-ctx.Done():
-			return taken, ctx.Err()
-		}
-		before := len(taken)
-		if taken, err = c.Reader.Take(taken); len(taken) > before {
-			lastNews = time.Now()
-		} else if err == nil && time.Since(lastNews) > QuietTime {
-			var stats broker.QueueStats
-			if stats, err = c.queues.tr.Objects.Stat(ctx, c.queue); stats.Ready == 0 || stats.Consumers > 1 {
-				break // Others were quicker.
-			}
-			lastNews = time.Now()
-		}
-	}
-	if err = cmp.Or(err, c.Reader.Cancel(ctx)); err != nil {
-		return taken, err
-	}
-	return c.Reader.Take(taken)
-}
-
 // Keep marks a message to be given back, and forgets its body if it can.
 func (c *Cursor) Keep(ctx context.Context, d broker.Delivery) {
 	c.KeepReturned(ctx, d.Tag, d.Message, wire.Returns(d.Message))
+	if c.seizure != nil && c.seizure.belongsAhead(d) {
+		c.kept[len(c.kept)-1].place += math.MinInt64
+	}
 }
 
 // KeepAll calls Keep for each delivery.
@@ -167,9 +228,10 @@ func (c *Cursor) KeepAll(ctx context.Context, deliveries []broker.Delivery) {
 }
 
 // KeepReturned is Keep for a message whose headers may no longer say how often it has been returned.
+// With a nil m it is given back whatever the delivery limit.
 func (c *Cursor) KeepReturned(ctx context.Context, tag uint64, m *broker.Message, returns int64) {
-	kept := keptMessage{tag: tag}
-	if c.IsNearLimit(ctx, returns) {
+	kept := keptMessage{tag: tag, place: int64(tag)} //nolint:gosec // Tags count deliveries.
+	if m != nil && c.IsNearLimit(ctx, returns) {
 		d := wire.Redraft(m)
 		if d.Expiration != "" {
 			d.KeepExpiry(time.Now())
@@ -195,15 +257,7 @@ func (c *Cursor) IsNearLimit(ctx context.Context, returns int64) bool {
 
 // GiveBack returns the kept messages to the head of the queue, in order, and waits until the broker has read every verdict.
 func (c *Cursor) GiveBack(ctx context.Context) error {
-	if err := c.Reader.Cancel(ctx); err != nil {
-		return err
-	}
-	late, err := c.Reader.Take(nil)
-	c.KeepAll(ctx, late)
-	if len(late) > 0 {
-		c.inReturns = wire.Returns(late[len(late)-1].Message) > 0
-	}
-	if err != nil || len(c.kept) == 0 {
+	if err := c.keepLate(ctx); err != nil || len(c.kept) == 0 {
 		return cmp.Or(err, c.Reader.Flush(ctx))
 	}
 	// A quorum queue puts a returned message behind those returned before it.
@@ -211,7 +265,7 @@ func (c *Cursor) GiveBack(ctx context.Context) error {
 	if err := c.TakeReturns(ctx, func(batch []broker.Delivery) { c.KeepAll(ctx, batch) }); err != nil {
 		return err
 	}
-	slices.SortFunc(c.kept, func(a, b keptMessage) int { return cmp.Compare(a.tag, b.tag) })
+	slices.SortFunc(c.kept, func(a, b keptMessage) int { return cmp.Compare(a.place, b.place) })
 	if h, _ := naming.ParseHelper(c.queue); h.Detail == "" { // Queues with a detail come and go.
 		c.queues.returnRuns.Add(c.queue, len(c.kept))
 	}
@@ -230,6 +284,23 @@ func (c *Cursor) GiveBack(ctx context.Context) error {
 	return c.Reader.Flush(ctx)
 }
 
+// keepLate ends the channel's consumer, and keeps all that nobody has taken.
+func (c *Cursor) keepLate(ctx context.Context) error {
+	for c.intake.owed > 0 { // In parts, as they may be large.
+		late, err := c.Take(ctx, maxBatch)
+		if c.KeepAll(ctx, late); err != nil {
+			return err
+		}
+	}
+	c.keepsConsumer, c.seizure, c.intake.hasConsumer = false, nil, true // It may be the consumer of whoever has lent the channel.
+	err := c.stop(ctx)
+	late := c.intake.take(c.intake.pending())
+	if c.KeepAll(ctx, late); len(late) > 0 {
+		c.inReturns = wire.Returns(late[len(late)-1].Message) > 0
+	}
+	return err
+}
+
 // publishReplacements reports whether the broker has confirmed them all.
 func (c *Cursor) publishReplacements(ctx context.Context) bool {
 	var replacements []broker.Message
@@ -242,11 +313,40 @@ func (c *Cursor) publishReplacements(ctx context.Context) bool {
 	return !publisher.IsBlocked() && publisher.Deliver(ctx, replacements...) == nil
 }
 
+// HandOver is GiveBack in one step, which closes the channel. Nothing else can get between the
+// messages, and a node's death strands none. But they go behind any that were returned before.
+func (c *Cursor) HandOver(ctx context.Context) error {
+	before, err := c.queues.tr.Objects.Stat(ctx, c.queue)
+	if c.seizure != nil && c.Reader.Flush(ctx) == nil {
+		_, _ = c.pull() // If the channel has failed, the messages are back.
+		c.KeepAll(ctx, c.intake.take(c.intake.pending()))
+	}
+	if len(c.removed) > 0 || slices.ContainsFunc(c.kept, func(k keptMessage) bool { return k.replacement != nil || k.place < 0 }) {
+		defer c.Reader.Close(ctx)
+		return c.GiveBack(ctx)
+	}
+	c.Reader.HandOver(ctx)
+	// A quorum queue hears of it after the client does, and the next to look must not miss the messages.
+	for pause := time.Millisecond; err == nil && pause <= QuietTime; pause *= 2 {
+		var now broker.QueueStats
+		if now, err = c.queues.tr.Objects.Stat(ctx, c.queue); now.Ready > before.Ready || now.Consumers < before.Consumers {
+			break
+		}
+		err = cmp.Or(err, c.queues.tr.Tasks.Sleep(ctx, pause))
+	}
+	return err
+}
+
 // Close gives back what was kept, in the background if ctx has ended, and then calls each of after.
 func (c *Cursor) Close(ctx context.Context, after ...func(context.Context)) {
 	_ = c.queues.tr.Tasks.Finish(ctx, func(ctx context.Context) error {
-		err := c.GiveBack(ctx) // If this fails, closing the channel returns them.
-		c.Reader.Close(ctx)
+		var err error
+		if c.seizure != nil {
+			err = c.HandOver(ctx)
+		} else {
+			err = c.GiveBack(ctx) // If this fails, closing the channel returns them.
+			c.Reader.Close(ctx)
+		}
 		for _, do := range after {
 			do(ctx)
 		}

@@ -42,6 +42,8 @@ type Queues struct {
 	limits *returnLimits
 	// returnRuns has how many messages were last given back to each queue.
 	returnRuns syncx.Cache[int]
+	// largest has the size of the largest message that the last Browser of each queue met.
+	largest syncx.Cache[int]
 	// renewed has when each queue was last kept from expiring.
 	renewed syncx.Cache[time.Time]
 }
@@ -49,7 +51,7 @@ type Queues struct {
 // NewQueues returns a Queues.
 func NewQueues(tr *transport.Transport, policies *policies.Reader, creator *storage.Creator, gate *admission.Gate) *Queues {
 	return &Queues{
-		tr: tr, gate: gate, returnRuns: syncx.NewCache[int](), renewed: syncx.NewCache[time.Time](),
+		tr: tr, gate: gate, returnRuns: syncx.NewCache[int](), largest: syncx.NewCache[int](), renewed: syncx.NewCache[time.Time](),
 		limits: &returnLimits{tr: tr, policies: policies, creator: creator, measuring: syncx.NewMutex(), measured: syncx.NewCache[measuredLimit]()},
 	}
 }
@@ -103,6 +105,7 @@ func (q *Queues) BrowseUnder(ctx context.Context, queue string, lock *transport.
 	if err != nil {
 		return nil, q.tr.Explain(names.Subject(queue), err)
 	}
+	c.keepsConsumer = true
 	return &Browser{cursor: c, lock: lock, depth: -1}, nil
 }
 

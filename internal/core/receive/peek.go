@@ -87,7 +87,7 @@ func (p *peek) run(ctx context.Context, c *entityConsumer) error {
 	}
 	if o.session == nil || !o.session.HasDeliveryLimit() { // Otherwise the snapshot has them all.
 		for _, queue := range o.queues(p.entry) {
-			if err := p.lookInto(ctx, queue, false); err != nil {
+			if err := p.lookInto(ctx, queue, o.kindOf(queue), c.inventory.liveChannel(queue) != nil); err != nil {
 				return err
 			}
 		}
@@ -97,7 +97,7 @@ func (p *peek) run(ctx context.Context, c *entityConsumer) error {
 	}
 	ready, err := o.Transport.Objects.Ready(ctx, names.DeferredQueue(o.queue))
 	if ready > 0 {
-		err = p.lookInto(ctx, names.DeferredQueue(o.queue), true)
+		err = p.lookInto(ctx, names.DeferredQueue(o.queue), deferredChannel, false)
 	}
 	if err == nil && p.isTooDeep && p.look.added == 0 {
 		return errTooDeep
@@ -105,7 +105,8 @@ func (p *peek) run(ctx context.Context, c *entityConsumer) error {
 	return err
 }
 
-func (p *peek) lookInto(ctx context.Context, queue string, deferred bool) error {
+// lookInto goes through a queue. With isPaused, this client consumes from it and waits for the peek.
+func (p *peek) lookInto(ctx context.Context, queue string, kind channelKind, isPaused bool) error {
 	if p.look.missing() == 0 {
 		return nil
 	}
@@ -115,6 +116,11 @@ func (p *peek) lookInto(ctx context.Context, queue string, deferred bool) error 
 	}
 	defer browser.Close(ctx)
 	defer func() { p.depth += browser.Depth() }()
+	if kind == sharedChannel && !isPaused {
+		if err := browser.KeepConsumersOrder(ctx); err != nil {
+			return err
+		}
+	}
 	for depth := 0; p.look.missing() > 0; {
 		if depth >= browse.MaxPeekDepth {
 			p.isTooDeep = p.isTooDeep || browser.Depth() > depth
@@ -127,7 +133,7 @@ func (p *peek) lookInto(ctx context.Context, queue string, deferred bool) error 
 		}
 		depth += len(batch)
 		for _, d := range batch {
-			if err := p.consider(ctx, d.Message, wire.Attempts(d.Message), deferred); err != nil {
+			if err := p.consider(ctx, d.Message, wire.Attempts(d.Message), kind == deferredChannel); err != nil {
 				return err
 			}
 		}
