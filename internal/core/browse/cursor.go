@@ -232,13 +232,23 @@ func (c *Cursor) KeepAll(ctx context.Context, deliveries []broker.Delivery) {
 func (c *Cursor) KeepReturned(ctx context.Context, tag uint64, m *broker.Message, returns int64) {
 	kept := keptMessage{tag: tag, place: int64(tag)} //nolint:gosec // Tags count deliveries.
 	if m != nil && c.IsNearLimit(ctx, returns) {
-		d := wire.Redraft(m)
-		if d.Expiration != "" {
-			d.KeepExpiry(time.Now())
-		}
-		kept.replacement = new(d.ForQueue(c.queue))
+		kept.replacement = new(c.copyOf(m))
 	}
 	c.kept = append(c.kept, kept)
+}
+
+// Replace acks a message once a copy of it is at the back of the queue, and reports whether it has.
+func (c *Cursor) Replace(ctx context.Context, d broker.Delivery) bool {
+	publisher := c.queues.tr.Publisher
+	return !publisher.IsBlocked() && publisher.Deliver(ctx, c.copyOf(d.Message)) == nil && c.Reader.Settle(d.Tag, broker.Ack) == nil
+}
+
+func (c *Cursor) copyOf(m *broker.Message) broker.Message {
+	d := wire.Redraft(m)
+	if d.Expiration != "" {
+		d.KeepExpiry(time.Now())
+	}
+	return d.ForQueue(c.queue)
 }
 
 // IsNearLimit reports whether one more return could make the broker drop, dead-letter or hide a message.

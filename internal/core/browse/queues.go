@@ -92,7 +92,7 @@ func (q *Queues) Browse(ctx context.Context, queue string, alone bool) (*Browser
 	lock := &transport.Lock{}
 	if alone {
 		var err error
-		if lock, err = q.tr.Locks.Acquire(ctx, names.QueueLock(queue)); err != nil {
+		if lock, err = q.Claim(ctx, queue); err != nil {
 			return nil, q.tr.Explain(names.Subject(queue), err)
 		}
 	}

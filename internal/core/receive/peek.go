@@ -96,7 +96,7 @@ func (p *peek) run(ctx context.Context, c *entityConsumer) error {
 		return nil
 	}
 	ready, err := o.Transport.Objects.Ready(ctx, names.DeferredQueue(o.queue))
-	if ready > 0 {
+	if ready > 0 || err == nil && o.Queues.IsClaimed(ctx, names.DeferredQueue(o.queue)) {
 		err = p.lookInto(ctx, names.DeferredQueue(o.queue), deferredChannel, false)
 	}
 	if err == nil && p.isTooDeep && p.look.added == 0 {
