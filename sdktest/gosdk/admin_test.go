@@ -1,4 +1,4 @@
-package integration_test
+package gosdk_test
 
 import (
 	"context"
@@ -11,10 +11,9 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
 	azadmin "github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus/admin"
-	"github.com/google/uuid"
 
-	"github.com/relbus/relbus/internal/broker/memory"
 	"github.com/relbus/relbus/internal/core"
 	"github.com/relbus/relbus/internal/gateway/atom"
 	"github.com/relbus/relbus/internal/gateway/auth"
@@ -24,49 +23,33 @@ import (
 )
 
 var (
-	atomOperator = auth.NewKey("operator", auth.Manage)
-	atomTeam     = auth.NewKey("team", auth.Manage, "ours", "our-topic")
-	atomUser     = auth.NewKey("user", auth.Send|auth.Listen)
+	adminTeam = auth.NewKey("team", auth.Manage, "ours", "our-topic")
+	adminUser = auth.NewKey("user", auth.Send|auth.Listen)
 )
 
-// atomFixture is the admin protocol on a fixture's bus, with Azure's own admin client.
-type atomFixture struct {
+// adminFixture is the admin protocol on a fixture's bus, with Azure's own admin client.
+type adminFixture struct {
 	*fixture
 	server *httptest.Server
 	host   string
 	azure  *azadmin.Client
 }
 
-// inMemoryAndOnBroker is conform for a test with sockets, which cannot run on synctest's clock.
-func inMemoryAndOnBroker(t *testing.T, test func(t *testing.T, url string)) {
-	t.Parallel()
-	t.Run("offline", func(t *testing.T) {
-		t.Parallel()
-		name := uuid.NewString()
-		t.Cleanup(func() { memory.Drop(name) })
-		test(t, "memory://"+name)
-	})
-	t.Run("quorum", func(t *testing.T) {
-		t.Parallel()
-		test(t, testbroker.VHost(t))
-	})
+func conformAdmin(t *testing.T, test func(f adminFixture)) {
+	conform(t, func(f *fixture) { test(newAdminFixture(f, f.library)) })
 }
 
-func conformAtom(t *testing.T, test func(f atomFixture)) {
-	inMemoryAndOnBroker(t, func(t *testing.T, url string) { test(newAtomFixture(newFixture(t, url))) })
-}
-
-func newAtomFixture(base *fixture) atomFixture {
-	keys, err := auth.NewKeyring(atomOperator, atomTeam, atomUser)
+func newAdminFixture(base *fixture, client *servicebus.Client) adminFixture {
+	keys, err := auth.NewKeyring(operator, adminTeam, adminUser)
 	base.ok(err)
-	f := atomFixture{fixture: base, server: httptest.NewTLSServer(atom.NewHandler(core.BusOf(base.Client), keys, slog.New(slog.DiscardHandler)))}
+	f := adminFixture{fixture: base, server: httptest.NewTLSServer(atom.NewHandler(core.BusOf(client), keys, slog.New(slog.DiscardHandler)))}
 	f.t.Cleanup(f.server.Close)
 	f.host = f.server.Listener.Addr().String()
-	f.azure = f.as(atomOperator.ConnectionString(f.host, false))
+	f.azure = f.as(operator.ConnectionString(f.host, false))
 	return f
 }
 
-func (f atomFixture) as(connectionString string) *azadmin.Client {
+func (f adminFixture) as(connectionString string) *azadmin.Client {
 	client, err := azadmin.NewClientFromConnectionString(connectionString, &azadmin.ClientOptions{
 		ClientOptions: azcore.ClientOptions{Transport: f.server.Client(), Retry: policy.RetryOptions{MaxRetries: -1}},
 	})
@@ -75,7 +58,7 @@ func (f atomFixture) as(connectionString string) *azadmin.Client {
 }
 
 // answers returns a check of a call's results. Status 0 is success.
-func (f atomFixture) answers(status int, parts ...string) func(any, error) {
+func (f adminFixture) answers(status int, parts ...string) func(any, error) {
 	return func(_ any, err error) {
 		f.t.Helper()
 		if status == 0 {
@@ -88,8 +71,8 @@ func (f atomFixture) answers(status int, parts ...string) func(any, error) {
 	}
 }
 
-func TestAtomQueue(t *testing.T) {
-	conformAtom(t, func(f atomFixture) {
+func TestAdminQueue(t *testing.T) {
+	conformAdmin(t, func(f adminFixture) {
 		const name = "eu/Orders"
 		f.ensure(servicebus.Queue{Name: "graveyard"})
 		want := azadmin.QueueProperties{
@@ -130,8 +113,8 @@ func TestAtomQueue(t *testing.T) {
 	})
 }
 
-func TestAtomTopicSubscriptionAndRules(t *testing.T) {
-	conformAtom(t, func(f atomFixture) {
+func TestAdminTopicSubscriptionAndRules(t *testing.T) {
+	conformAdmin(t, func(f adminFixture) {
 		topic, err := f.azure.CreateTopic(f.ctx, "events", &azadmin.CreateTopicOptions{Properties: &azadmin.TopicProperties{SupportOrdering: new(false)}})
 		f.ok(err)
 		topic.UserMetadata = new("changed")
@@ -180,11 +163,11 @@ func TestAtomTopicSubscriptionAndRules(t *testing.T) {
 		f.equal(rules, want)
 
 		for _, n := range []int{1, 9} {
-			f.ok(f.sender("events").SendMessage(f.ctx, &servicebus.Message{ApplicationProperties: map[string]any{"n": n}}, nil))
+			f.ok(f.sender("events").SendMessage(f.ctx, &azservicebus.Message{ApplicationProperties: map[string]any{"n": n}}, nil))
 		}
 		receiver, err := f.NewReceiverForSubscription("events", "audit", nil)
 		f.ok(err)
-		received, err := receiver.ReceiveMessages(f.within(receiveDeadline), 1, nil)
+		received, err := receiver.ReceiveMessages(f.ctx, 1, nil)
 		f.ok(err)
 		f.equal(received[0].ApplicationProperties["n"], int64(9))
 		f.equal(received[0].ApplicationProperties["seen"], "audit")
@@ -196,8 +179,8 @@ func TestAtomTopicSubscriptionAndRules(t *testing.T) {
 	})
 }
 
-func TestAtomShowsAPatternAndKeepsIt(t *testing.T) {
-	conformAtom(t, func(f atomFixture) {
+func TestAdminShowsAPatternAndKeepsIt(t *testing.T) {
+	conformAdmin(t, func(f adminFixture) {
 		f.ensure(servicebus.Subscription{Topic: "events", Name: "eu"})
 		library, err := admin.NewClientFromConnectionString(f.url, nil)
 		f.ok(err)
@@ -209,16 +192,16 @@ func TestAtomShowsAPatternAndKeepsIt(t *testing.T) {
 	})
 }
 
-func TestAtomListsAndCounts(t *testing.T) {
-	conformAtom(t, func(f atomFixture) {
+func TestAdminListsAndCounts(t *testing.T) {
+	conformAdmin(t, func(f adminFixture) {
 		f.ensure(servicebus.Subscription{Topic: "events", Name: "a"}, servicebus.Subscription{Topic: "events", Name: "b"}, servicebus.Subscription{Topic: "other", Name: "c"})
 		for i := range 5 {
 			f.ensure(servicebus.Queue{Name: fmt.Sprint("q", i)})
 		}
 		for _, name := range []string{"q3", "q3", "events"} {
-			f.ok(f.sender(name).SendMessage(f.ctx, &servicebus.Message{}, nil))
+			f.ok(f.sender(name).SendMessage(f.ctx, &azservicebus.Message{}, nil))
 		}
-		f.answers(0)(f.sender("q4").ScheduleMessages(f.ctx, []*servicebus.Message{{}}, time.Now().Add(time.Hour), nil))
+		f.answers(0)(f.sender("q4").ScheduleMessages(f.ctx, []*azservicebus.Message{{}}, time.Now().Add(time.Hour), nil))
 		f.until("the counts are right", func() bool {
 			var got []string
 			for pager := f.azure.NewListQueuesRuntimePropertiesPager(&azadmin.ListQueuesRuntimePropertiesOptions{MaxPageSize: 2}); pager.More(); {
@@ -238,7 +221,6 @@ func TestAtomListsAndCounts(t *testing.T) {
 			for _, topic := range topics.TopicRuntimeProperties {
 				got = append(got, fmt.Sprint(topic.TopicName, ":", topic.SubscriptionCount))
 			}
-			f.t.Log(got)
 			return fmt.Sprint(got) == "[q0:0+0=0 q1:0+0=0 q2:0+0=0 q3:2+0=2 q4:0+1=1 a:1 b:1 events:2 other:1]"
 		})
 		namespace, err := f.azure.GetNamespaceProperties(f.ctx, nil)
@@ -247,16 +229,16 @@ func TestAtomListsAndCounts(t *testing.T) {
 	})
 }
 
-func TestAtomChecksEveryCall(t *testing.T) {
-	conformAtom(t, func(f atomFixture) {
+func TestAdminChecksEveryCall(t *testing.T) {
+	conformAdmin(t, func(f adminFixture) {
 		f.ensure(servicebus.Queue{Name: "theirs"}, servicebus.Subscription{Topic: "their-topic", Name: "s"}, servicebus.Topic{Name: "our-topic"})
 		signed := func(path string, life time.Duration) *azadmin.Client {
-			return f.as("Endpoint=sb://" + f.host + ";SharedAccessSignature=" + auth.Sign("operator", atomOperator.Primary, "sb://host/"+path, time.Now().Add(life)))
+			return f.as("Endpoint=sb://" + f.host + ";SharedAccessSignature=" + auth.Sign("operator", operator.Primary, "sb://host/"+path, time.Now().Add(life)))
 		}
-		team := f.as(atomTeam.ConnectionString(f.host, false))
+		team := f.as(adminTeam.ConnectionString(f.host, false))
 		for why, client := range map[string]*azadmin.Client{
-			"lacks the right Manage": f.as(atomUser.ConnectionString(f.host, false)),
-			"the key is wrong":       f.as(atomOperator.Rotated().ConnectionString(f.host, false)),
+			"lacks the right Manage": f.as(adminUser.ConnectionString(f.host, false)),
+			"the key is wrong":       f.as(operator.Rotated().ConnectionString(f.host, false)),
 			"is not for":             team,
 			"expired":                signed("", -time.Minute),
 			"the token is for":       signed("ours", time.Hour),
@@ -285,14 +267,14 @@ func TestAtomChecksEveryCall(t *testing.T) {
 	})
 }
 
-func TestAtomOutageIsRetriable(t *testing.T) {
+func TestAdminOutageIsRetriable(t *testing.T) {
 	t.Parallel()
 	proxy := testbroker.NewProxy(t, testbroker.VHost(t))
 	client, err := servicebus.NewClientFromConnectionString(proxy.URL(), &servicebus.ClientOptions{RetryOptions: servicebus.RetryOptions{MaxRetries: 1}})
-	base := &fixture{Client: client, t: t, ctx: t.Context()}
+	base := &fixture{t: t, ctx: t.Context()}
 	base.ok(err)
 	defer client.Close(context.Background())
-	f := newAtomFixture(base)
+	f := newAdminFixture(base, client)
 	f.answers(0)(f.azure.CreateQueue(f.ctx, "before", nil))
 	proxy.Refuse()
 	proxy.Cut()
