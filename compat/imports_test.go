@@ -85,6 +85,9 @@ var layers = []string{
 	"internal/gateway/amqptest",
 	"internal/gateway/server",
 	"internal/gateway/bus",
+	"internal/gateway/atom",
+	"internal/gateway/port",
+	"internal/gateway",
 
 	"internal/testenv/container",
 	"internal/testenv/testbroker",
@@ -99,6 +102,7 @@ var layers = []string{
 	"internal/cli/dlqcmd",
 	"internal/cli/messagecmd",
 	"internal/cli/topologycmd",
+	"internal/cli/servecmd",
 	"internal/cli/watchcmd",
 	"internal/cli",
 	"cmd/relbus",

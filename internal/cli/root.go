@@ -16,6 +16,7 @@ import (
 	"github.com/relbus/relbus/internal/cli/democmd"
 	"github.com/relbus/relbus/internal/cli/dlqcmd"
 	"github.com/relbus/relbus/internal/cli/messagecmd"
+	"github.com/relbus/relbus/internal/cli/servecmd"
 	"github.com/relbus/relbus/internal/cli/topologycmd"
 	"github.com/relbus/relbus/internal/cli/watchcmd"
 	"github.com/relbus/relbus/internal/ops"
@@ -53,6 +54,7 @@ func commands(env *command.Env) []commandGroup {
 			topologycmd.Check(env), topologycmd.Plan(env), topologycmd.Apply(env),
 			topologycmd.Export(env), topologycmd.Graph(env), topologycmd.Explain(env),
 		}},
+		{"Serve:", []*cobra.Command{servecmd.Serve(env), servecmd.Key(env)}},
 		{"Watch:", []*cobra.Command{watchcmd.Status(env), topologycmd.Verify(env), watchcmd.Doctor(env)}},
 		{"Messages:", []*cobra.Command{
 			messagecmd.Send(env), messagecmd.Receive(env), messagecmd.Peek(env),

@@ -1,0 +1,2 @@
+// Package servecmd has the commands of the gateway: serve, and key.
+package servecmd
