@@ -166,7 +166,6 @@ func TestAdminPropertiesRoundTrip(t *testing.T) {
 			ForwardDeadLetteredMessagesTo: new("sb://example.net/t"), UserMetadata: new("mine"),
 		}
 		f.adminOK(a.CreateQueue(f.ctx, "q", &admin.CreateQueueOptions{Properties: &queue}))
-		queue.ForwardDeadLetteredMessagesTo = new("t")
 		gotQueue, err := a.GetQueue(f.ctx, "q", nil)
 		f.ok(err)
 		f.equal(gotQueue, &admin.GetQueueResponse{QueueName: "q", QueueProperties: queue})
@@ -178,7 +177,10 @@ func TestAdminPropertiesRoundTrip(t *testing.T) {
 			LockDuration: 45 * time.Second, MaxDeliveryCount: 4, DuplicateWindow: 4 * time.Hour, RequiresSession: true,
 			TimeToLive: 6 * time.Hour, DropExpired: true, AutoDeleteOnIdle: 10 * time.Minute, Status: mapping.ReceiveDisabled,
 			MaxMessageSize: 1 << 20, ForwardDeadLettersTo: "t",
-			Metadata: map[string]string{"UserMetadata": "mine", "MaxSizeInMegabytes": "5120", "EnablePartitioning": "true", "EnableBatchedOperations": "false"},
+			Metadata: map[string]string{
+				"UserMetadata": "mine", "MaxSizeInMegabytes": "5120", "EnablePartitioning": "true", "EnableBatchedOperations": "false",
+				"ForwardDeadLetteredMessagesTo": "sb://example.net/t",
+			},
 		})
 
 		f.adminOK(a.CreateTopic(f.ctx, "onward", nil))
@@ -283,7 +285,7 @@ func TestAdminMissesAndConflicts(t *testing.T) {
 		f.adminRefuses(adminErr(a.NewListRulesPager("T", "none", nil).NextPage(ctx)), 404, `subscription "none"`)
 		f.adminRefuses(adminErr(a.CreateRule(ctx, "T", "none", nil)), 404, `subscription "none"`)
 		f.adminRefuses(adminErr(a.UpdateRule(ctx, "T", "S", admin.RuleProperties{Name: "r"})), 404, `subscription "S"`, `rule "r"`)
-		f.adminRefuses(adminErr(a.DeleteRule(ctx, "T", "S", "$default", nil)), 404, `"$Default"`, "case-sensitive")
+		f.adminRefuses(adminErr(a.DeleteRule(ctx, "T", "S", "none", nil)), 404, `rule "none"`)
 
 		f.adminRefuses(adminErr(a.CreateQueue(ctx, "Q", nil)), 409, `queue "Q"`, "already exists")
 		f.adminRefuses(adminErr(a.CreateTopic(ctx, "T", nil)), 409, `topic "T"`)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -97,11 +98,14 @@ func TestAnnotatedMessageArrivesWhole(t *testing.T) {
 			}
 			f.ok(s.SendAMQPAnnotatedMessage(f.ctx, sent, nil))
 			got := f.receiveOne(r)
-			sent.DeliveryTag = got.LockToken[:]
+			sent.DeliveryTag, sent.DeliveryAnnotations = got.RawAMQPMessage.DeliveryTag, got.RawAMQPMessage.DeliveryAnnotations
+			maps.Copy(sent.MessageAnnotations, map[any]any{
+				"x-opt-sequence-number": *got.SequenceNumber, "x-opt-enqueued-time": *got.EnqueuedTime, "x-opt-locked-until": *got.LockedUntil,
+			})
 			f.equal(got.RawAMQPMessage, sent)
 			f.equal([]string{got.MessageID, *got.SessionID, *got.PartitionKey}, []string{"5", "g", "p"})
 		}
-		f.fails(s.SendAMQPAnnotatedMessage(f.ctx, &servicebus.AMQPAnnotatedMessage{Footer: map[any]any{1: 1}}, nil), "use strings")
+		f.fails(s.SendAMQPAnnotatedMessage(f.ctx, &servicebus.AMQPAnnotatedMessage{Footer: map[any]any{true: 1}}, nil), "use strings")
 	})
 }
 
@@ -348,7 +352,8 @@ func TestStatusAndSizeLimitHoldElsewhere(t *testing.T) {
 		})
 		f.fails(s.SendMessage(f.ctx, about("x"), nil), "status is Disabled")
 
-		f.ensure(servicebus.Queue{Name: "q", Settings: servicebus.Settings{MaxMessageSize: 1024}})
+		limited := servicebus.Queue{Name: "q", Settings: servicebus.Settings{MaxMessageSize: 1024}}
+		f.ok(f.Ensure(f.ctx, servicebus.Topology{limited}, &servicebus.EnsureOptions{Activate: true}))
 		f.until("sending works again", func() bool { return s.SendMessage(f.ctx, about("b"), nil) == nil })
 		if err := s.SendMessage(f.ctx, &servicebus.Message{Body: make([]byte, 2000)}, nil); !errors.Is(err, servicebus.ErrMessageTooLarge) {
 			t.Fatalf("got %v, want ErrMessageTooLarge", err)

@@ -256,7 +256,7 @@ func TestProcessorDeadLettersAndSurvivesPanics(t *testing.T) {
 		run.stop()
 		f.equal(slices.Sorted(slices.Values(log.all())), []string{"panic", "panic", "reject", "work", "wrap"})
 		f.equal([]string{*dead[0].DeadLetterReason, *dead[0].DeadLetterErrorDescription}, []string{"InvalidJSON", "unexpected end of JSON input"})
-		f.equal([]any{*dead[1].DeadLetterReason, dead[1].DeadLetterErrorDescription == nil}, []any{"Refused", true})
+		f.equal([]any{*dead[1].DeadLetterReason, *dead[1].DeadLetterErrorDescription}, []any{"Refused", ""})
 		f.equal([]string{*dead[2].DeadLetterReason, *dead[2].DeadLetterErrorDescription}, []string{"Corrupt", "step 2: Corrupt: bad page"})
 		f.fails(errors.New(*dead[3].DeadLetterErrorDescription), "panic: boom", "processor_test.go")
 		f.equal(len(failures.all()), 5)
@@ -402,7 +402,7 @@ func TestProcessorWaitsOutADisabledEntity(t *testing.T) {
 		var log, failures procLog
 		procOn(f, "q", &procOptions{OnError: failures.onError}, log.handle)
 		f.fails(errors.New(failures.await(f, 1)[0]), "ReceiveDisabled")
-		f.ensure(servicebus.Queue{Name: "q"})
+		f.ok(f.Ensure(f.ctx, servicebus.Topology{servicebus.Queue{Name: "q"}}, &servicebus.EnsureOptions{Activate: true}))
 		f.equal(log.await(f, 1), []string{"a#1"})
 	})
 }

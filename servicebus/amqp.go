@@ -3,18 +3,19 @@ package servicebus
 import "time"
 
 // AMQPAnnotatedMessage is a message in the sections of AMQP 1.0. What AMQP 0-9-1
-// has no place for travels in one header, which only relbus reads. Map keys must
-// be strings, and values of the types that [Message.ApplicationProperties] takes,
-// or lists and maps of those.
+// has no place for travels in one header, which only relbus reads. Annotation keys are
+// strings, symbols or integers. Values are of the types that [Message.ApplicationProperties]
+// takes, or slices and maps of those.
 type AMQPAnnotatedMessage struct {
 	ApplicationProperties map[string]any
 	Body                  AMQPAnnotatedMessageBody
 	DeliveryAnnotations   map[any]any
-	// DeliveryTag is the lock token of a received message. It is not sent.
+	// DeliveryTag is the lock token of a received message, in the byte order of a .NET GUID. It is not sent.
 	DeliveryTag []byte
 	Footer      map[any]any
 	Header      *AMQPAnnotatedMessageHeader
-	// MessageAnnotations may set "x-opt-partition-key" and "x-opt-scheduled-enqueue-time".
+	// MessageAnnotations may set "x-opt-partition-key" and "x-opt-scheduled-enqueue-time". The
+	// annotations that the service bus sets, such as "x-opt-sequence-number", are not sent.
 	MessageAnnotations map[any]any
 	Properties         *AMQPAnnotatedMessageProperties
 }
@@ -44,7 +45,7 @@ type AMQPAnnotatedMessageProperties struct {
 	AbsoluteExpiryTime *time.Time
 	ContentEncoding    *string
 	ContentType        *string
-	// CorrelationID and MessageID are each a string, a uint64, a [16]byte or a []byte.
+	// CorrelationID and MessageID are each a string, a uint64, an amqp.UUID, a [16]byte or a []byte.
 	CorrelationID any
 	CreationTime  *time.Time
 	// GroupID is the SessionID.

@@ -1,26 +1,35 @@
 package servicebus
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/wire"
 )
 
-// defaultBatchBytes has room for the largest message.
-const defaultBatchBytes = wire.MaxBodySize + 2*wire.MaxHeaderSize
+const (
+	// defaultBatchBytes has room for the largest message.
+	defaultBatchBytes = wire.MaxBodySize + 2*wire.MaxHeaderSize
+	// minBatchBytes is the room in a batch for an entity whose messages must be smaller than that.
+	minBatchBytes = 1 << 20
+)
 
 // MessageBatch collects messages to be sent together, with one wait for the broker.
 type MessageBatch struct {
 	mu              sync.Mutex
 	messages        []broker.Message
 	bytes, maxBytes uint64
+	// maxMessage is the entity's limit for each message, or 0.
+	maxMessage uint64
 }
 
 // MessageBatchOptions configures [Sender.NewMessageBatch].
 type MessageBatchOptions struct {
-	// MaxBytes limits the batch's size. The default is a little over 16 MiB.
+	// MaxBytes limits the batch's size. The default is the entity's limit for a message, but
+	// at least 1 MiB, or a little over 16 MiB if it has none.
 	MaxBytes uint64
 }
 
@@ -30,12 +39,23 @@ type AddMessageOptions struct{}
 // AddAMQPAnnotatedMessageOptions configures [MessageBatch.AddAMQPAnnotatedMessage].
 type AddAMQPAnnotatedMessageOptions struct{}
 
-// NewMessageBatch returns an empty batch.
+// NewMessageBatch returns an empty batch. It fails as a send would if the broker cannot be reached, or the
+// entity is missing or disabled. That takes a round trip, unless the sender has sent a message in the last second.
 func (s *Sender) NewMessageBatch(ctx context.Context, options *MessageBatchOptions) (*MessageBatch, error) {
-	if err := s.check(ctx); err != nil {
+	sender, err := s.open(ctx)
+	if err != nil {
 		return nil, err
 	}
-	return &MessageBatch{messages: make([]broker.Message, 0, s.lastBatchSize.Load()), maxBytes: orZero(options).MaxBytes}, nil
+	limit, err := sender.Check(ctx)
+	if err != nil {
+		return nil, buserr.Coded(err)
+	}
+	b := &MessageBatch{messages: make([]broker.Message, 0, s.lastBatchSize.Load()), maxBytes: orZero(options).MaxBytes}
+	if limit > 0 {
+		b.maxMessage = uint64(limit)
+		b.maxBytes = cmp.Or(b.maxBytes, max(b.maxMessage, minBatchBytes))
+	}
+	return b, nil
 }
 
 // AddMessage adds a copy of m, or returns [ErrMessageTooLarge] and leaves the batch as it was.
@@ -56,7 +76,7 @@ func (b *MessageBatch) add(m broker.Message, err error) error {
 	if b.maxBytes == 0 {
 		b.maxBytes = defaultBatchBytes
 	}
-	if b.bytes+size > b.maxBytes {
+	if b.bytes+size > b.maxBytes || b.maxMessage > 0 && size > b.maxMessage {
 		return ErrMessageTooLarge
 	}
 	b.messages, b.bytes = append(b.messages, m), b.bytes+size

@@ -13,6 +13,7 @@ import (
 
 	"github.com/relbus/relbus/internal/broker/endpoint"
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/core/transport"
 )
 
@@ -70,7 +71,7 @@ type RetryOptions struct {
 func NewClientFromConnectionString(connectionString string, options *ClientOptions) (*Client, error) {
 	e, err := endpoint.Parse(connectionString)
 	if err != nil {
-		return nil, err
+		return nil, buserr.BadArgument(err)
 	}
 	return newClient(e, options)
 }
@@ -81,7 +82,7 @@ func NewClientFromConnectionString(connectionString string, options *ClientOptio
 func NewClient(fullyQualifiedNamespace string, _ azcore.TokenCredential, options *ClientOptions) (*Client, error) {
 	e, err := endpoint.ForNamespace(fullyQualifiedNamespace)
 	if err != nil {
-		return nil, err
+		return nil, buserr.BadArgument(err)
 	}
 	return newClient(e, options)
 }
@@ -89,11 +90,11 @@ func NewClient(fullyQualifiedNamespace string, _ azcore.TokenCredential, options
 func newClient(e endpoint.Endpoint, options *ClientOptions) (*Client, error) {
 	o := orZero(options)
 	if o.NewWebSocketConn != nil {
-		return nil, errors.New("NewWebSocketConn cannot be honoured, as RabbitMQ has no AMQP 0-9-1 over WebSockets: leave it nil")
+		return nil, buserr.Errorf(CodeInvalidArgument, "NewWebSocketConn cannot be honoured, as RabbitMQ has no AMQP 0-9-1 over WebSockets: leave it nil")
 	}
 	if e.Memory == "" { // Offline there is no network to set up, and the same program must run.
 		if err := o.applyNetwork(&e); err != nil {
-			return nil, err
+			return nil, buserr.BadArgument(err)
 		}
 	}
 	bus := core.New(transport.Config{Endpoint: e, Name: o.ApplicationID, Logger: o.Logger, Retry: transport.RetryOptions(o.RetryOptions)})
@@ -130,14 +131,6 @@ func (o ClientOptions) applyNetwork(e *endpoint.Endpoint) error {
 	e.Hosts = []string{o.CustomEndpoint}
 	if _, _, err := net.SplitHostPort(o.CustomEndpoint); err != nil {
 		e.Hosts[0] = net.JoinHostPort(o.CustomEndpoint, port)
-	}
-	return nil
-}
-
-// checkEntityPath holds a client to the entity that its connection string names, if any.
-func (c *Client) checkEntityPath(queueOrTopic string) error {
-	if path := c.bus.Transport.Endpoint.EntityPath; path != "" && path != queueOrTopic {
-		return fmt.Errorf("the connection string is for %q, not %q: remove its EntityPath", path, queueOrTopic)
 	}
 	return nil
 }

@@ -5,8 +5,9 @@ import (
 	"github.com/relbus/relbus/internal/wire"
 )
 
-// Error is a failure that a program can act on. Find it with [errors.As], and
-// read its field Code. Its text names the entity, the cause and the way out.
+// Error is every failure but a context's own error, [ErrMessageTooLarge] and a [ReplyError]. Find it with [errors.As], and
+// read its field Code. Its text names the entity, the cause and the way out. For programs that
+// test for a condition of the service bus, errors.As also finds go-amqp's *amqp.Error in it.
 type Error = buserr.Error
 
 // Code is the kind of an [Error].
@@ -28,6 +29,20 @@ const (
 	CodeNotFound = buserr.CodeNotFound
 	// CodeClosed means that the client, sender or receiver has been closed.
 	CodeClosed = buserr.CodeClosed
+)
+
+// The kinds of [Error] for which the Azure SDK has no code.
+const (
+	// CodeInvalidArgument means that a name, an option or a message is wrong.
+	CodeInvalidArgument = buserr.CodeInvalidArgument
+	// CodeNotAllowed means that the entity's status or settings, a policy, or what the broker lacks rules the call out.
+	CodeNotAllowed = buserr.CodeNotAllowed
+	// CodeLimitExceeded means that the broker refused a message, as it does when a queue is full, or one more queue.
+	CodeLimitExceeded = buserr.CodeLimitExceeded
+	// CodeSessionLocked means that another receiver has the session.
+	CodeSessionLocked = buserr.CodeSessionLocked
+	// CodeUnexpected is any other failure.
+	CodeUnexpected = buserr.CodeUnexpected
 )
 
 // ErrMessageTooLarge is returned, unwrapped, for a message that does not fit its

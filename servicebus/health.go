@@ -2,8 +2,8 @@ package servicebus
 
 import (
 	"context"
-	"fmt"
 
+	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/mapping"
 )
 
@@ -17,12 +17,12 @@ func (c *Client) Ping(ctx context.Context, entities ...Entity) error {
 	refs := make([]mapping.Ref, len(entities))
 	for i, entity := range entities {
 		if entity == nil {
-			return fmt.Errorf("entity %d is nil: leave it out", i)
+			return buserr.Errorf(CodeInvalidArgument, "entity %d is nil: leave it out", i)
 		}
 		refs[i] = entity.Definition().Ref
 		if err := refs[i].Check(); err != nil {
-			return err
+			return buserr.BadArgument(err)
 		}
 	}
-	return c.bus.Health.Check(ctx, refs)
+	return buserr.Coded(c.bus.Health.Check(ctx, refs))
 }

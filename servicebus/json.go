@@ -5,8 +5,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
+
+	"github.com/relbus/relbus/internal/core/buserr"
 )
 
 const jsonType = "application/json"
@@ -17,11 +17,11 @@ const jsonType = "application/json"
 func NewJSONMessage[T any](value T, envelope *Message) (*Message, error) {
 	m := orZero(envelope)
 	if len(m.Body) > 0 {
-		return nil, errors.New("the envelope has a Body, which the value would replace: leave it nil")
+		return nil, buserr.Errorf(CodeInvalidArgument, "the envelope has a Body, which the value would replace: leave it nil")
 	}
 	var err error
 	if m.Body, err = json.Marshal(value); err != nil {
-		return nil, fmt.Errorf("a %T cannot be sent as JSON: %w", value, err)
+		return nil, buserr.Errorf(CodeInvalidArgument, "a %T cannot be sent as JSON: %w", value, err)
 	}
 	m.ContentType = cmp.Or(m.ContentType, new(jsonType))
 	return &m, nil

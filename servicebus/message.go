@@ -2,10 +2,12 @@ package servicebus
 
 import (
 	"bytes"
+	"cmp"
 	"maps"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/core/receive"
 	"github.com/relbus/relbus/internal/format/typed"
 	"github.com/relbus/relbus/internal/wire"
@@ -33,12 +35,15 @@ type Message struct {
 	SessionID *string
 	// Subject is the message's filter value and its AMQP routing key.
 	Subject *string
-	// TimeToLive is how long the message waits before it is dead-lettered.
+	// TimeToLive is how long the message waits before it is dead-lettered. Nil or zero sets no limit of its own.
 	TimeToLive *time.Duration
 	To         *string
 }
 
-func (m *Message) encode() (broker.Message, error) { return wire.Encode((*wire.Message)(m)) }
+func (m *Message) encode() (broker.Message, error) {
+	encoded, err := wire.Encode((*wire.Message)(m))
+	return encoded, buserr.BadArgument(err)
+}
 
 // MessageState says where a message is.
 type MessageState int32
@@ -57,7 +62,8 @@ type ReceivedMessage struct {
 	Body                  []byte
 	ContentType           *string
 	CorrelationID         *string
-	// DeadLetterErrorDescription and DeadLetterReason say why a dead letter died.
+	// DeadLetterErrorDescription and DeadLetterReason say why a dead letter died, and are not nil for one.
+	// Any other message has them if it has the application properties of those names.
 	DeadLetterErrorDescription *string
 	DeadLetterReason           *string
 	// DeadLetterSource is the RabbitMQ queue that it died in.
@@ -69,7 +75,7 @@ type ReceivedMessage struct {
 	EnqueuedSequenceNumber *int64
 	// EnqueuedTime is by the sender's clock. It is never nil.
 	EnqueuedTime *time.Time
-	// ExpiresAt is nil if the message has no time to live.
+	// ExpiresAt is EnqueuedTime plus TimeToLive. It is never nil.
 	ExpiresAt *time.Time
 	// LockedUntil is when the lock expires. It is never nil, but zero for a message that has no lock.
 	LockedUntil *time.Time
@@ -85,14 +91,19 @@ type ReceivedMessage struct {
 	SessionID      *string
 	State          MessageState
 	Subject        *string
-	TimeToLive     *time.Duration
-	To             *string
-	// RawAMQPMessage is the same message in the sections of AMQP 1.0.
+	// TimeToLive is the limit in force. It is never nil: with no limit it is the longest time.Duration, about 292 years.
+	TimeToLive *time.Duration
+	To         *string
+	// RawAMQPMessage is the same message in the sections of AMQP 1.0, with the service bus's "x-opt-" annotations.
 	RawAMQPMessage *AMQPAnnotatedMessage
 }
 
 // Message returns a copy to be sent again.
 func (m *ReceivedMessage) Message() *Message {
+	ttl := m.TimeToLive
+	if orZero(ttl) == wire.NoTimeLimit {
+		ttl = nil
+	}
 	return &Message{
 		ApplicationProperties: maps.Clone(m.ApplicationProperties),
 		Body:                  bytes.Clone(m.Body),
@@ -105,27 +116,30 @@ func (m *ReceivedMessage) Message() *Message {
 		ScheduledEnqueueTime:  m.ScheduledEnqueueTime,
 		SessionID:             m.SessionID,
 		Subject:               m.Subject,
-		TimeToLive:            m.TimeToLive,
+		TimeToLive:            ttl,
 		To:                    m.To,
 	}
 }
 
 // receivedParts is a ReceivedMessage and what it points to, in one allocation.
 type receivedParts struct {
-	message               ReceivedMessage
-	sequence              int64
-	enqueued, lockedUntil time.Time
-	raw                   rawParts
+	message                        ReceivedMessage
+	sequence                       int64
+	enqueued, expires, lockedUntil time.Time
+	timeToLive                     time.Duration
+	raw                            rawParts
 }
 
-func newReceivedMessage(r *receive.Received) *ReceivedMessage {
+func newReceivedMessage(r *receive.Received) *ReceivedMessage { return new(annotator).newMessage(r) }
+
+func (an *annotator) newMessage(r *receive.Received) *ReceivedMessage {
 	sent := wire.DecodeAllButID(r.Message)
 	p := &receivedParts{sequence: wire.Sequence(r.Message), enqueued: wire.Enqueued(r.Message), lockedUntil: r.LockedUntil}
 	m := &p.message
 	m.ApplicationProperties, m.Body, m.MessageID = sent.ApplicationProperties, sent.Body, r.Message.MessageID
 	m.ContentType, m.CorrelationID, m.PartitionKey = sent.ContentType, sent.CorrelationID, sent.PartitionKey
 	m.ReplyTo, m.ReplyToSessionID, m.SessionID = sent.ReplyTo, sent.ReplyToSessionID, sent.SessionID
-	m.ScheduledEnqueueTime, m.Subject, m.TimeToLive, m.To = sent.ScheduledEnqueueTime, sent.Subject, sent.TimeToLive, sent.To
+	m.ScheduledEnqueueTime, m.Subject, m.To = sent.ScheduledEnqueueTime, sent.Subject, sent.To
 	m.SequenceNumber, m.EnqueuedSequenceNumber, m.EnqueuedTime = &p.sequence, &p.sequence, &p.enqueued
 	m.DeliveryCount, m.LockToken, m.LockedUntil = r.DeliveryCount, r.Token, &p.lockedUntil
 	if wire.HasTypeHints(r.Message) {
@@ -134,27 +148,27 @@ func newReceivedMessage(r *receive.Received) *ReceivedMessage {
 	if r.Deferred {
 		m.State = MessageStateDeferred
 	}
-	if r.TimeToLive > 0 {
-		m.TimeToLive = new(r.TimeToLive)
-	}
-	if m.TimeToLive != nil {
-		m.ExpiresAt = new(p.enqueued.Add(*m.TimeToLive))
-	}
+	p.timeToLive = cmp.Or(r.TimeToLive, orZero(sent.TimeToLive), wire.NoTimeLimit)
+	p.expires = p.enqueued.Add(p.timeToLive)
+	m.TimeToLive, m.ExpiresAt = &p.timeToLive, &p.expires
 	if death, ok := wire.DeathOf(r.Message); ok {
-		m.DeadLetterReason, m.DeadLetterErrorDescription = wire.NilIfEmpty(death.Reason), wire.NilIfEmpty(death.Description)
-		m.DeadLetterSource = wire.NilIfEmpty(death.Source)
+		m.DeadLetterReason, m.DeadLetterErrorDescription, m.DeadLetterSource = new(death.Reason), new(death.Description), wire.NilIfEmpty(death.Source)
+	} else if len(m.ApplicationProperties) > 0 {
+		m.DeadLetterReason, m.DeadLetterErrorDescription = wire.ReasonAmong(m.ApplicationProperties)
 	}
 	m.RawAMQPMessage = p.raw.fill(m, r.Message)
+	an.annotate(m)
 	return m
 }
 
 func newReceivedMessages(received []receive.Received, err error) ([]*ReceivedMessage, error) {
 	if err != nil {
-		return nil, err
+		return nil, buserr.Coded(err)
 	}
+	var an annotator
 	messages := make([]*ReceivedMessage, len(received))
 	for i := range received {
-		messages[i] = newReceivedMessage(&received[i])
+		messages[i] = an.newMessage(&received[i])
 	}
 	return messages, nil
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/core/receive"
 	"github.com/relbus/relbus/mapping"
 )
@@ -93,17 +94,17 @@ func (c *Client) NewSessionProcessorForSubscription(topicName, subscriptionName 
 
 func (c *Client) newProcessor(ref mapping.Ref, bySession bool, handler Handler, o ProcessorOptions) (*Processor, error) {
 	if err := cmp.Or(c.bus.Transport.Tasks.Check(context.Background()), ref.Check(), c.checkEntityPath(ref.Exchange()), o.check(bySession)); err != nil {
-		return nil, err
+		return nil, buserr.BadArgument(err)
 	}
 	if handler == nil {
-		return nil, errors.New("the handler is nil: give the function that handles a message")
+		return nil, buserr.Errorf(CodeInvalidArgument, "the handler is nil: give the function that handles a message")
 	}
 	for i, wrap := range slices.Backward(o.Middleware) {
 		if wrap != nil {
 			handler = wrap(handler)
 		}
 		if wrap == nil || handler == nil {
-			return nil, fmt.Errorf("middleware %d is nil or returns nil: remove it", i)
+			return nil, buserr.Errorf(CodeInvalidArgument, "middleware %d is nil or returns nil: remove it", i)
 		}
 	}
 
@@ -158,21 +159,21 @@ func defaultRetryDelay(deliveryCount uint32) time.Duration {
 // It can be called again once it has returned.
 func (p *Processor) Run(ctx context.Context) error {
 	if !p.running.CompareAndSwap(false, true) {
-		return errors.New("the processor is already running: raise its Concurrency, or make another")
+		return buserr.Errorf(CodeNotAllowed, "the processor is already running: raise its Concurrency, or make another")
 	}
 	defer p.running.Store(false)
 
 	r := newRun(ctx, p)
 	defer r.end()
 	if p.bySession {
-		return r.work((*worker).serveSessions)
+		return buserr.Coded(r.work((*worker).serveSessions))
 	}
 	receiver, err := p.bus.Receivers.NewReceiver(p.ref, receive.Options{DeadLetters: p.takesDeadLetters()})
 	if err != nil {
 		return err
 	}
 	err = r.work(func(w *worker) { w.serveMessages(receiver) })
-	return cmp.Or(err, receiver.Close(r.settling))
+	return buserr.Coded(cmp.Or(err, receiver.Close(r.settling)))
 }
 
 // Pause stops the processor from starting on more messages until [Processor.Resume].

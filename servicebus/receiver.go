@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/core/receive"
 	"github.com/relbus/relbus/mapping"
 )
@@ -40,9 +41,16 @@ type SubQueue int
 const (
 	// SubQueueDeadLetter is the dead-letter queue.
 	SubQueueDeadLetter SubQueue = 1
-	// SubQueueTransfer is refused: what cannot be forwarded goes to the dead-letter queue.
+	// SubQueueTransfer is always empty: what cannot be forwarded goes to the dead-letter queue.
 	SubQueueTransfer SubQueue = 2
 )
+
+func (q SubQueue) check() error {
+	if q != 0 && q != SubQueueDeadLetter && q != SubQueueTransfer {
+		return fmt.Errorf("%d is no SubQueue: use SubQueueDeadLetter, or leave it unset", q)
+	}
+	return nil
+}
 
 // ReceiverOptions configures a [Receiver].
 type ReceiverOptions struct {
@@ -60,10 +68,21 @@ type Receiver struct {
 	observed *observed
 	// skipsWait is ReceiverOptions.CompleteWithoutWaiting.
 	skipsWait bool
+	// isTransfer says that it is for SubQueueTransfer.
+	isTransfer bool
+	namesake   *namesake[*receive.Receiver]
+}
+
+// source is where a receiver's messages come from.
+type source interface {
+	Receive(ctx context.Context, n int, gather time.Duration) ([]receive.Received, error)
+	Peek(ctx context.Context, n int, from *int64) ([]receive.Received, error)
+	ReceiveDeferred(ctx context.Context, sequences []int64) ([]receive.Received, error)
 }
 
 // NewReceiverForQueue returns a receiver. It declares nothing and does no I/O: a
-// missing queue shows at the first receive, as [CodeNotFound].
+// missing queue shows at the first receive, as [CodeNotFound]. The name may also be a URL, or a
+// path such as "orders/$DeadLetterQueue" or "events/Subscriptions/audit".
 func (c *Client) NewReceiverForQueue(queueName string, options *ReceiverOptions) (*Receiver, error) {
 	return c.newReceiver(mapping.QueueRef(queueName), orZero(options))
 }
@@ -73,24 +92,28 @@ func (c *Client) NewReceiverForSubscription(topicName, subscriptionName string, 
 	return c.newReceiver(mapping.SubscriptionRef(topicName, subscriptionName), orZero(options))
 }
 
-func (c *Client) newReceiver(ref mapping.Ref, o ReceiverOptions) (*Receiver, error) {
-	if err := cmp.Or(o.ReceiveMode.check(o.CompleteWithoutWaiting), c.checkEntityPath(ref.Exchange())); err != nil {
-		return nil, err
+func (c *Client) newReceiver(literal mapping.Ref, o ReceiverOptions) (*Receiver, error) {
+	if err := cmp.Or(o.ReceiveMode.check(o.CompleteWithoutWaiting), o.SubQueue.check(), c.checkEntityPath(literal.Exchange())); err != nil {
+		return nil, buserr.BadArgument(err)
 	}
-	switch o.SubQueue {
-	case 0, SubQueueDeadLetter:
-	case SubQueueTransfer:
-		return nil, errors.New("SubQueueTransfer does not exist on RabbitMQ: what cannot be forwarded is in SubQueueDeadLetter")
-	default:
-		return nil, fmt.Errorf("%d is no SubQueue: use SubQueueDeadLetter, or leave it unset", o.SubQueue)
+	open := func(ref mapping.Ref, subQueue SubQueue) (*receive.Receiver, error) {
+		return c.bus.Receivers.NewReceiver(ref, receive.Options{
+			DeadLetters: subQueue == SubQueueDeadLetter, Deletes: o.ReceiveMode == ReceiveModeReceiveAndDelete,
+		})
 	}
-	receiver, err := c.bus.Receivers.NewReceiver(ref, receive.Options{
-		DeadLetters: o.SubQueue == SubQueueDeadLetter, Deletes: o.ReceiveMode == ReceiveModeReceiveAndDelete,
-	})
+	p := pathOf(literal)
+	subQueue := cmp.Or(o.SubQueue, SubQueue(p.SubQueue))
+	receiver, err := open(p.Ref, subQueue)
 	if err != nil {
-		return nil, err
+		return nil, buserr.Coded(err)
 	}
-	return &Receiver{receiver, c.observe(ref), o.CompleteWithoutWaiting}, nil
+	r := &Receiver{receiver: receiver, observed: c.observe(p.Ref), skipsWait: o.CompleteWithoutWaiting, isTransfer: subQueue == SubQueueTransfer}
+	if p.Ref != literal {
+		if receiver, err := open(literal, o.SubQueue); err == nil {
+			r.namesake = &namesake[*receive.Receiver]{value: receiver, name: literal.Queue(), exists: c.bus.Transport.Objects.QueueExists}
+		}
+	}
+	return r, nil
 }
 
 // ReceiveMessagesOptions configures [Receiver.ReceiveMessages].
@@ -111,7 +134,7 @@ func (r *Receiver) ReceiveMessages(ctx context.Context, maxMessages int, options
 		}
 	}
 	end := r.observed.beginReceive(ctx)
-	return end(newReceivedMessages(r.receiver.Receive(ctx, maxMessages, gather)))
+	return end(r.read(ctx, func(s source) ([]receive.Received, error) { return s.Receive(ctx, maxMessages, gather) }))
 }
 
 // PeekMessagesOptions configures [Receiver.PeekMessages].
@@ -127,7 +150,9 @@ type PeekMessagesOptions struct {
 // those that other clients hold. It looks at the first 100,000 of a queue. A page that
 // closely follows another may have been read ahead, and so be a few seconds old.
 func (r *Receiver) PeekMessages(ctx context.Context, maxMessageCount int, options *PeekMessagesOptions) ([]*ReceivedMessage, error) {
-	return newReceivedMessages(r.receiver.Peek(ctx, maxMessageCount, orZero(options).FromSequenceNumber))
+	return r.read(ctx, func(s source) ([]receive.Received, error) {
+		return s.Peek(ctx, maxMessageCount, orZero(options).FromSequenceNumber)
+	})
 }
 
 // ReceiveDeferredMessagesOptions configures [Receiver.ReceiveDeferredMessages].
@@ -137,9 +162,26 @@ type ReceiveDeferredMessagesOptions struct{}
 // of them is not there, or is locked, it receives none and fails with [CodeNotFound].
 func (r *Receiver) ReceiveDeferredMessages(ctx context.Context, sequenceNumbers []int64, _ *ReceiveDeferredMessagesOptions) ([]*ReceivedMessage, error) {
 	end := r.observed.beginReceive(ctx)
-	return end(newReceivedMessages(r.receiver.ReceiveDeferred(ctx, sequenceNumbers)))
+	return end(r.read(ctx, func(s source) ([]receive.Received, error) { return s.ReceiveDeferred(ctx, sequenceNumbers) }))
 }
 
 // Close ends a waiting ReceiveMessages and gives back prefetched messages.
 // Locked messages stay locked, and can still be settled.
-func (r *Receiver) Close(ctx context.Context) error { return r.receiver.Close(ctx) }
+func (r *Receiver) Close(ctx context.Context) error {
+	if r.namesake != nil {
+		return errors.Join(r.receiver.Close(ctx), r.namesake.value.Close(ctx))
+	}
+	return r.receiver.Close(ctx)
+}
+
+func (r *Receiver) read(ctx context.Context, from func(source) ([]receive.Received, error)) ([]*ReceivedMessage, error) {
+	receiver, err := r.namesake.or(ctx, r.receiver)
+	switch {
+	case err != nil:
+		return nil, err
+	case r.isTransfer:
+		return newReceivedMessages(from(receive.TransferReceiver{Entity: receiver}))
+	default:
+		return newReceivedMessages(from(receiver))
+	}
+}

@@ -42,7 +42,11 @@ func Request[Reply, T any](ctx context.Context, sender *Sender, value T, options
 	var none Reply
 	o := orZero(options)
 	request, err := NewJSONMessage(value, o.Envelope)
-	if err = cmp.Or(err, o.check(), sender.check(ctx)); err != nil {
+	if err = cmp.Or(err, o.check()); err != nil {
+		return none, buserr.BadArgument(err)
+	}
+	target, err := sender.open(ctx)
+	if err != nil {
 		return none, err
 	}
 	if _, hasDeadline := ctx.Deadline(); !hasDeadline || o.Timeout > 0 {
@@ -59,9 +63,9 @@ func Request[Reply, T any](ctx context.Context, sender *Sender, value T, options
 	})
 	switch {
 	case err == context.DeadlineExceeded: //nolint:errorlint // Any other error has its cause already.
-		return none, buserr.Errorf(CodeTimeout, "%v gave no reply in time: check that a processor runs a handler from Respond there: %w", sender.sender, err)
+		return none, buserr.Errorf(CodeTimeout, "%v gave no reply in time: check that a processor runs a handler from Respond there: %w", target, err)
 	case err != nil:
-		return none, err
+		return none, buserr.Coded(err)
 	case reply.Details().ContentType == problemType:
 		failure, err := decodeJSON[problem](reply.Body)
 		if err != nil {
@@ -71,7 +75,7 @@ func Request[Reply, T any](ctx context.Context, sender *Sender, value T, options
 	}
 	result, err := decodeJSON[Reply](reply.Body)
 	if err != nil {
-		return none, fmt.Errorf("the reply from %v is no %T: %w", sender.sender, none, err)
+		return none, buserr.Errorf(CodeUnexpected, "the reply from %v is no %T: %w", target, none, err)
 	}
 	return result, nil
 }

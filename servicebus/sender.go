@@ -2,22 +2,24 @@ package servicebus
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core"
 	"github.com/relbus/relbus/internal/core/buserr"
+	"github.com/relbus/relbus/internal/core/names"
 	"github.com/relbus/relbus/internal/core/send"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/mapping"
+	"github.com/relbus/relbus/naming"
 )
 
 // Sender sends to a queue or topic. Concurrent sends share round trips.
 type Sender struct {
 	bus      *core.Bus
 	sender   *send.Sender
+	namesake *namesake[*send.Sender]
 	observed *observed
 	closed   atomic.Bool
 	// lastBatchSize is the room that the next batch starts with.
@@ -47,16 +49,26 @@ type (
 )
 
 // NewSender returns a sender. It declares nothing and does no I/O: a missing
-// entity shows at the first send, as [CodeNotFound].
+// entity shows at the first send, as [CodeNotFound]. The name may also be a URL, such as "sb://namespace/orders".
 func (c *Client) NewSender(queueOrTopic string, _ *NewSenderOptions) (*Sender, error) {
 	if err := c.checkEntityPath(queueOrTopic); err != nil {
 		return nil, err
 	}
-	sender, err := c.bus.Senders.NewSender(queueOrTopic)
-	if err != nil {
-		return nil, err
+	name := queueOrTopic
+	if p := names.ParsePath(name); p.Ref.Kind == mapping.KindQueue && p.SubQueue == 0 && naming.CheckTopic(p.Ref.Name) == nil {
+		name = p.Ref.Name
 	}
-	return &Sender{bus: c.bus, sender: sender, observed: c.observe(mapping.TopicRef(queueOrTopic))}, nil
+	sender, err := c.bus.Senders.NewSender(name)
+	if err != nil {
+		return nil, buserr.Coded(err)
+	}
+	s := &Sender{bus: c.bus, sender: sender, observed: c.observe(mapping.TopicRef(name))}
+	if name != queueOrTopic {
+		if literal, err := c.bus.Senders.NewSender(queueOrTopic); err == nil {
+			s.namesake = &namesake[*send.Sender]{value: literal, name: queueOrTopic, exists: c.bus.Transport.Objects.ExchangeExists}
+		}
+	}
+	return s, nil
 }
 
 // SendMessage returns nil once the broker has confirmed the message. A topic
@@ -75,7 +87,7 @@ func (s *Sender) SendAMQPAnnotatedMessage(ctx context.Context, message *AMQPAnno
 // has confirmed them all. It is not atomic: after an error, some may have arrived.
 func (s *Sender) SendMessageBatch(ctx context.Context, batch *MessageBatch, _ *SendMessageBatchOptions) error {
 	if batch == nil {
-		return errors.New("the batch is nil: get one from NewMessageBatch")
+		return buserr.Errorf(CodeInvalidArgument, "the batch is nil: get one from NewMessageBatch")
 	}
 	messages := batch.appendTo(orZero(s.spare.Swap(nil)))
 	s.lastBatchSize.Store(int64(len(messages)))
@@ -98,13 +110,14 @@ func (s *Sender) ScheduleAMQPAnnotatedMessages(ctx context.Context, messages []*
 	return schedule(ctx, s, messages, scheduledEnqueueTime)
 }
 
-// CancelScheduledMessages calls off messages that are not yet due. They stay in
-// the broker until they are, and are then dropped by the relbus receiver that meets them.
+// CancelScheduledMessages calls off messages that are not yet due. No peek shows them from then on.
+// They stay in the broker until they are due, and are then dropped by the relbus receiver that meets them.
 func (s *Sender) CancelScheduledMessages(ctx context.Context, sequenceNumbers []int64, _ *CancelScheduledMessagesOptions) error {
-	if err := s.check(ctx); err != nil {
+	sender, err := s.open(ctx)
+	if err != nil {
 		return err
 	}
-	return s.sender.Cancel(ctx, sequenceNumbers)
+	return buserr.Coded(sender.Cancel(ctx, sequenceNumbers))
 }
 
 // Close makes later calls fail with [CodeClosed]. Sends that are under way go on.
@@ -117,11 +130,15 @@ type encodable interface {
 	encode() (broker.Message, error)
 }
 
-func (s *Sender) check(ctx context.Context) error {
+// open returns the sender of the entity that is meant, unless a call may not begin.
+func (s *Sender) open(ctx context.Context) (*send.Sender, error) {
 	if s.closed.Load() {
-		return buserr.Errorf(CodeClosed, "the sender is closed: make a new one")
+		return nil, buserr.Errorf(CodeClosed, "the sender is closed: make a new one")
 	}
-	return s.bus.Transport.Tasks.Check(ctx)
+	if err := s.bus.Transport.Tasks.Check(ctx); err != nil {
+		return nil, err
+	}
+	return s.namesake.or(ctx, s.sender)
 }
 
 func (s *Sender) sendOne(ctx context.Context, message encodable) error {
@@ -133,11 +150,12 @@ func (s *Sender) sendOne(ctx context.Context, message encodable) error {
 }
 
 func (s *Sender) send(ctx context.Context, name OperationName, messages []broker.Message) error {
-	if err := s.check(ctx); err != nil || len(messages) == 0 {
+	sender, err := s.open(ctx)
+	if err != nil || len(messages) == 0 {
 		return err
 	}
 	end := s.observed.beginSend(ctx, name, messages)
-	return end.with(s.sender.Send(ctx, messages))
+	return end.with(buserr.Coded(sender.Send(ctx, messages)))
 }
 
 func schedule[M encodable](ctx context.Context, s *Sender, messages []M, at time.Time) ([]int64, error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/core/receive"
 	"github.com/relbus/relbus/internal/core/session"
 	"github.com/relbus/relbus/mapping"
@@ -33,7 +34,7 @@ type (
 	RenewSessionLockOptions struct{}
 )
 
-// AcceptSessionForQueue locks a session, which need have no messages yet. It fails if another receiver has it.
+// AcceptSessionForQueue locks a session, which need have no messages yet. It fails with [CodeSessionLocked] if another receiver has it.
 func (c *Client) AcceptSessionForQueue(ctx context.Context, queueName, sessionID string, options *SessionReceiverOptions) (*SessionReceiver, error) {
 	return c.acceptSession(ctx, mapping.QueueRef(queueName), &sessionID, options)
 }
@@ -58,11 +59,14 @@ func (c *Client) AcceptNextSessionForSubscription(ctx context.Context, topicName
 func (c *Client) acceptSession(ctx context.Context, ref mapping.Ref, id *string, options *SessionReceiverOptions) (*SessionReceiver, error) {
 	o := orZero(options)
 	if err := cmp.Or(o.ReceiveMode.check(o.CompleteWithoutWaiting), c.checkEntityPath(ref.Exchange())); err != nil {
+		return nil, buserr.BadArgument(err)
+	}
+	ref, err := c.sessionEntity(ctx, ref)
+	if err != nil {
 		return nil, err
 	}
 	var (
 		accepted *session.Session
-		err      error
 		how      = receive.Options{Deletes: o.ReceiveMode == ReceiveModeReceiveAndDelete}
 	)
 	if id == nil {
@@ -71,9 +75,9 @@ func (c *Client) acceptSession(ctx context.Context, ref mapping.Ref, id *string,
 		accepted, err = c.bus.Sessions.Accept(ctx, ref, *id, how)
 	}
 	if err != nil {
-		return nil, err
+		return nil, buserr.Coded(err)
 	}
-	return &SessionReceiver{Receiver{accepted.Receiver, c.observe(ref), o.CompleteWithoutWaiting}, accepted}, nil
+	return &SessionReceiver{Receiver{receiver: accepted.Receiver, observed: c.observe(ref), skipsWait: o.CompleteWithoutWaiting}, accepted}, nil
 }
 
 // SessionID is the session's id.
@@ -85,21 +89,22 @@ func (r *SessionReceiver) LockedUntil() time.Time { return r.session.LockedUntil
 // RenewSessionLock starts the lock's duration again.
 func (r *SessionReceiver) RenewSessionLock(ctx context.Context, _ *RenewSessionLockOptions) error {
 	_, err := r.session.Renew(ctx)
-	return err
+	return buserr.Coded(err)
 }
 
 // GetSessionState returns the session's state, or nil if it has none.
 func (r *SessionReceiver) GetSessionState(ctx context.Context, _ *GetSessionStateOptions) ([]byte, error) {
-	return r.session.State(ctx)
+	state, err := r.session.State(ctx)
+	return state, buserr.Coded(err)
 }
 
 // SetSessionState stores a state that outlives this receiver. Nil removes it.
 func (r *SessionReceiver) SetSessionState(ctx context.Context, state []byte, _ *SetSessionStateOptions) error {
-	return r.session.SetState(ctx, state)
+	return buserr.Coded(r.session.SetState(ctx, state))
 }
 
 // Close frees the session. Its unsettled messages go to the next owner, in order, with no failed delivery counted.
-func (r *SessionReceiver) Close(ctx context.Context) error { return r.session.Close(ctx) }
+func (r *SessionReceiver) Close(ctx context.Context) error { return buserr.Coded(r.session.Close(ctx)) }
 
 // ReceiveMessages is [Receiver.ReceiveMessages] within the session.
 func (r *SessionReceiver) ReceiveMessages(ctx context.Context, maxMessages int, options *ReceiveMessagesOptions) ([]*ReceivedMessage, error) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 
+	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/mapping"
 )
 
@@ -39,11 +40,14 @@ func (c *Client) listSessions(ref mapping.Ref, o ListSessionsOptions) *runtime.P
 		More: func(ListSessionsResponse) bool { return len(left) > 0 },
 		Fetcher: func(ctx context.Context, previous *ListSessionsResponse) (page ListSessionsResponse, err error) {
 			if previous == nil {
-				left, err = c.bus.Sessions.List(ctx, ref, o.SessionStateUpdatedAfter)
+				var entity mapping.Ref
+				if entity, err = c.sessionEntity(ctx, ref); err == nil {
+					left, err = c.bus.Sessions.List(ctx, entity, o.SessionStateUpdatedAfter)
+				}
 			}
 			n := min(len(left), sessionPageSize)
 			page.Sessions, left = left[:n:n], left[n:]
-			return page, err
+			return page, buserr.Coded(err)
 		},
 	})
 }

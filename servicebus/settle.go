@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/core/receive"
 )
 
@@ -36,7 +37,8 @@ type DeadLetterOptions struct {
 	ErrorDescription *string
 	// Reason is cut, visibly, to 4 KiB.
 	Reason *string
-	// PropertiesToModify are set among the message's application properties.
+	// PropertiesToModify are set among the message's application properties. Its
+	// "DeadLetterReason" and "DeadLetterErrorDescription" take the place of the fields above.
 	PropertiesToModify map[string]any
 }
 
@@ -48,9 +50,9 @@ type DeadLetterOptions struct {
 func (r *Receiver) CompleteMessage(ctx context.Context, message *ReceivedMessage, _ *CompleteMessageOptions) error {
 	_, end := r.observed.beginOn(ctx, OperationComplete, message)
 	if r.skipsWait {
-		return end.with(r.receiver.CompleteWithoutWaiting(ctx, message.token()))
+		return end.with(buserr.Coded(r.receiver.CompleteWithoutWaiting(ctx, message.token())))
 	}
-	return end.with(r.receiver.Complete(ctx, message.token()))
+	return end.with(buserr.Coded(r.receiver.Complete(ctx, message.token())))
 }
 
 // CompleteMessages is [Receiver.CompleteMessage] for many messages, in one round trip. If some
@@ -63,7 +65,7 @@ func (r *Receiver) CompleteMessages(ctx context.Context, messages []*ReceivedMes
 		return end.with(nil)
 	}
 	failed := slices.DeleteFunc(errs, func(err error) bool { return err == nil })
-	return end.with(fmt.Errorf("%d of %d messages were not completed, the first at index %d: %w", len(failed), len(messages), first, failed[0]))
+	return end.with(fmt.Errorf("%d of %d messages were not completed, the first at index %d: %w", len(failed), len(messages), first, buserr.Coded(failed[0])))
 }
 
 func (r *Receiver) completeAll(ctx context.Context, messages []*ReceivedMessage) []error {
@@ -82,16 +84,16 @@ func (r *Receiver) completeAll(ctx context.Context, messages []*ReceivedMessage)
 }
 
 // AbandonMessage counts a failed delivery and offers the message again, or
-// dead-letters it if that was its last.
+// dead-letters it if that was its last. A dead letter's count stays as it is.
 func (r *Receiver) AbandonMessage(ctx context.Context, message *ReceivedMessage, options *AbandonMessageOptions) error {
 	_, end := r.observed.beginOn(ctx, OperationAbandon, message)
-	return end.with(r.receiver.Abandon(ctx, message.token(), orZero(options).PropertiesToModify))
+	return end.with(buserr.Coded(r.receiver.Abandon(ctx, message.token(), orZero(options).PropertiesToModify)))
 }
 
 // DeferMessage sets the message aside until ReceiveDeferredMessages asks for its SequenceNumber.
 func (r *Receiver) DeferMessage(ctx context.Context, message *ReceivedMessage, options *DeferMessageOptions) error {
 	_, end := r.observed.beginOn(ctx, OperationDefer, message)
-	return end.with(r.receiver.Defer(ctx, message.token(), orZero(options).PropertiesToModify))
+	return end.with(buserr.Coded(r.receiver.Defer(ctx, message.token(), orZero(options).PropertiesToModify)))
 }
 
 // DeadLetterMessage moves the message to the dead-letter queue, and returns once
@@ -99,7 +101,7 @@ func (r *Receiver) DeferMessage(ctx context.Context, message *ReceivedMessage, o
 func (r *Receiver) DeadLetterMessage(ctx context.Context, message *ReceivedMessage, options *DeadLetterOptions) error {
 	o := orZero(options)
 	_, end := r.observed.beginOn(ctx, OperationDeadLetter, message)
-	return end.with(r.receiver.DeadLetter(ctx, message.token(), orZero(o.Reason), orZero(o.ErrorDescription), o.PropertiesToModify))
+	return end.with(buserr.Coded(r.receiver.DeadLetter(ctx, message.token(), orZero(o.Reason), orZero(o.ErrorDescription), o.PropertiesToModify)))
 }
 
 // RenewMessageLock starts the lock's duration again, and updates the message's
@@ -109,7 +111,7 @@ func (r *Receiver) RenewMessageLock(ctx context.Context, msg *ReceivedMessage, _
 	if err == nil {
 		msg.LockedUntil = &until
 	}
-	return err
+	return buserr.Coded(err)
 }
 
 func (m *ReceivedMessage) token() (token [16]byte) {

@@ -2,8 +2,8 @@ package servicebus
 
 import (
 	"context"
-	"errors"
 
+	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/mapping"
 )
 
@@ -33,25 +33,32 @@ type EnsureOptions struct {
 	// OnlyMissing leaves the settings and filters of the entities that exist as they
 	// are, so that a program's start does not undo what an operator has changed.
 	OnlyMissing bool
+	// Activate makes the entities that have no Status in topology active. Without it, one that was disabled stays so.
+	Activate bool
 }
 
 // Ensure creates the entities that are missing, and gives all of them the
-// settings and filters that they have in topology. It leaves other entities
-// alone, keeps every message, and attaches to queues that exist with other
+// settings and filters that they have in topology. One with no Status there keeps
+// its own. It leaves other entities alone, keeps every message, and attaches to queues that exist with other
 // arguments. Any number of processes may call it at once.
 func (c *Client) Ensure(ctx context.Context, topology Topology, options *EnsureOptions) error {
-	o := orZero(options)
-	if o.OnlyMissing {
-		return c.bus.Entities.EnsureMissing(ctx, topology, o.Helpers)
+	o, ensure := orZero(options), c.bus.Entities.EnsureKeepingStatus
+	switch {
+	case o.OnlyMissing && o.Activate:
+		return buserr.Errorf(CodeInvalidArgument, "OnlyMissing changes no entity, and Activate does: set one")
+	case o.OnlyMissing:
+		ensure = c.bus.Entities.EnsureMissing
+	case o.Activate:
+		ensure = c.bus.Entities.Ensure
 	}
-	return c.bus.Entities.Ensure(ctx, topology, o.Helpers)
+	return buserr.Coded(ensure(ctx, topology, o.Helpers))
 }
 
 // Delete removes an entity with its messages, and a topic with its
 // subscriptions. Only its names count. One that does not exist is [CodeNotFound].
 func (c *Client) Delete(ctx context.Context, entity Entity) error {
 	if entity == nil {
-		return errors.New("the entity to delete is nil")
+		return buserr.Errorf(CodeInvalidArgument, "the entity to delete is nil")
 	}
-	return c.bus.Entities.Delete(ctx, entity.Definition().Ref)
+	return buserr.Coded(c.bus.Entities.Delete(ctx, entity.Definition().Ref))
 }

@@ -2,10 +2,12 @@ package wire
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/format/typed"
 	"github.com/relbus/relbus/naming"
 	"github.com/relbus/relbus/routing"
 )
@@ -54,6 +56,25 @@ func DeathOf(m *broker.Message) (Death, bool) {
 	reason, _ := m.Headers[reasonProperty].(string)
 	description, _ := m.Headers[descriptionProperty].(string)
 	return Death{Reason: reason, Description: description, Source: source, At: instant(m.Headers[deadAtHeader])}, true
+}
+
+// ReasonAmong returns the reason and the description that application properties give, or nil for each that they lack.
+func ReasonAmong(properties map[string]any) (reason, description *string) {
+	text := func(name string) *string {
+		if value, ok := typed.Indirect(properties[name]).(string); ok {
+			return new(value)
+		}
+		return nil
+	}
+	return text(reasonProperty), text(descriptionProperty)
+}
+
+// WithoutReason returns application properties less those that ReasonAmong reads. It leaves its argument as it is.
+func WithoutReason(properties map[string]any) map[string]any {
+	properties = maps.Clone(properties)
+	delete(properties, reasonProperty)
+	delete(properties, descriptionProperty)
+	return properties
 }
 
 func brokerDeath(m *broker.Message) (Death, bool) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -20,6 +21,8 @@ const (
 	MaxBodySize = 16 << 20
 	// MaxHeaderSize leaves half of an AMQP frame for what a dead letter gains.
 	MaxHeaderSize = 64 << 10
+	// NoTimeLimit is the time to live that the service bus shows for a message without one.
+	NoTimeLimit time.Duration = math.MaxInt64
 	// maxExpiration is the longest that RabbitMQ accepts: ten years.
 	maxExpiration = 315_360_000_000 * time.Millisecond
 )
@@ -96,8 +99,8 @@ func (d *Draft) setFields(m *Message) error {
 			d.set(subjectHeader, *m.Subject)
 		}
 	}
-	if m.TimeToLive != nil {
-		if *m.TimeToLive <= 0 {
+	if m.TimeToLive != nil && *m.TimeToLive != 0 {
+		if *m.TimeToLive < 0 {
 			return fmt.Errorf("TimeToLive is %v: make it positive, or nil for no limit", *m.TimeToLive)
 		}
 		d.SetTimeToLive(*m.TimeToLive)

@@ -143,7 +143,7 @@ func TestEncodeRefusesWithTheCause(t *testing.T) {
 		"is nil":                    nil,
 		"MessageId has 256 bytes":   {MessageID: &long},
 		"SessionId has 256 bytes":   {SessionID: &long},
-		"TimeToLive is 0s":          {TimeToLive: new(time.Duration(0))},
+		"TimeToLive is -1s":         {TimeToLive: new(-time.Second)},
 		"over its limit of 255":     property(long, 1),
 		"over its limit of 239":     property("relbus-"+long[:233], 1),
 		`property "p": a struct {}`: property("p", struct{}{}),

@@ -27,8 +27,22 @@ const (
 	extraGroupSequence       = "groupSequence"
 	extraUserID              = "userId"
 	extraExact               = "exact"
+	// byNumberSuffix, after the key of a section of annotations, is for those whose keys are integers.
+	byNumberSuffix = "ByNumber"
 
 	bodyData, bodySequence, bodyValue, bodyExact = "data", "sequence", "value", "exact"
+)
+
+// The annotations of the service bus. A sender sets the first two. The lock token is a delivery annotation.
+const (
+	AnnotationPartitionKey     = "x-opt-partition-key"
+	AnnotationScheduled        = "x-opt-scheduled-enqueue-time"
+	AnnotationSequence         = "x-opt-sequence-number"
+	AnnotationEnqueued         = "x-opt-enqueued-time"
+	AnnotationLockedUntil      = "x-opt-locked-until"
+	AnnotationLockToken        = "x-opt-lock-token"
+	AnnotationState            = "x-opt-message-state"
+	AnnotationDeadLetterSource = "x-opt-deadletter-source"
 )
 
 // Sections is what an AMQP 1.0 message has beyond a [Message].
@@ -126,25 +140,56 @@ func (b *Body) encode(m *Message, extras map[string]any) (err error) {
 }
 
 func (s *Sections) encodeAnnotations(m *Message, extras map[string]any) error {
-	if key, ok := s.MessageAnnotations["x-opt-partition-key"].(string); ok {
-		m.PartitionKey = new(key)
-	}
-	if at, ok := s.MessageAnnotations["x-opt-scheduled-enqueue-time"].(time.Time); ok {
-		m.ScheduledEnqueueTime = new(at)
-	}
 	for i, section := range s.annotations() {
-		if len(*section) == 0 {
-			continue
-		}
-		table := make(map[string]any, len(*section))
+		byName, byNumber := map[string]any{}, map[any]any{}
 		for key, value := range *section {
-			text, ok := key.(string)
-			if !ok {
-				return fmt.Errorf("%s has a key of type %T: use strings", annotationKeys[i], key)
+			switch key := key.(type) {
+			case string:
+				byName[key] = value
+			case amqp.Symbol:
+				byName[string(key)] = value
+			case int, int64, uint64:
+				byNumber[key] = value
+			default:
+				return fmt.Errorf("%s has a key of type %T: use strings or 64-bit integers", annotationKeys[i], key)
 			}
-			table[text] = value
 		}
-		extras[annotationKeys[i]] = table
+		if section == &s.MessageAnnotations {
+			if err := readAnnotations(m, byName); err != nil {
+				return err
+			}
+		}
+		// A received message that is sent again has these, which say nothing of the new one.
+		for _, name := range [...]string{
+			AnnotationSequence, AnnotationEnqueued, AnnotationLockedUntil, AnnotationLockToken, AnnotationState, AnnotationDeadLetterSource,
+		} {
+			delete(byName, name)
+		}
+		if len(byName) > 0 {
+			extras[annotationKeys[i]] = byName
+		}
+		if len(byNumber) > 0 {
+			extras[annotationKeys[i]+byNumberSuffix] = byNumber
+		}
+	}
+	return nil
+}
+
+// readAnnotations sets the fields of m that a sender gives as message annotations.
+func readAnnotations(m *Message, annotations map[string]any) error {
+	switch key := typed.Indirect(annotations[AnnotationPartitionKey]).(type) {
+	case nil:
+	case string:
+		m.PartitionKey = new(key)
+	default:
+		return fmt.Errorf("the annotation %s is a %T: use a string", AnnotationPartitionKey, key)
+	}
+	switch at := typed.Indirect(annotations[AnnotationScheduled]).(type) {
+	case nil:
+	case time.Time:
+		m.ScheduledEnqueueTime = new(at)
+	default:
+		return fmt.Errorf("the annotation %s is a %T: use a time.Time", AnnotationScheduled, at)
 	}
 	return nil
 }
@@ -158,7 +203,7 @@ func (s *Sections) annotations() [len(annotationKeys)]*map[any]any {
 
 // encodeID gives an id a text form, and keeps its type among the extras.
 func encodeID(text **string, id any, extras map[string]any, name string) error {
-	switch id := id.(type) {
+	switch id := typed.Indirect(id).(type) {
 	case nil:
 		return nil
 	case string:
@@ -171,7 +216,7 @@ func encodeID(text **string, id any, extras map[string]any, name string) error {
 	case amqp.UUID:
 		*text = new(id.String())
 	default:
-		return fmt.Errorf("%s is a %T: use a string, uint64, [16]byte or []byte", name, id)
+		return fmt.Errorf("%s is a %T: use a string, uint64, UUID or []byte", name, id)
 	}
 	extras[name] = id
 	return nil
@@ -200,8 +245,11 @@ func SectionsOf(m *broker.Message) (s Sections) {
 		s.Body.Exact, _ = forms[bodyExact].([]byte)
 	}
 	for i, section := range s.annotations() {
+		*section, _ = extras[annotationKeys[i]+byNumberSuffix].(map[any]any)
 		if table, ok := extras[annotationKeys[i]].(map[string]any); ok {
-			*section = make(map[any]any, len(table))
+			if *section == nil {
+				*section = make(map[any]any, len(table))
+			}
 			for key, value := range table {
 				(*section)[key] = value
 			}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/relbus/relbus/internal/broker/endpoint"
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/core/transport"
 	"github.com/relbus/relbus/servicebus"
 )
@@ -50,7 +51,7 @@ type ClientOptions struct {
 func NewClientFromConnectionString(connectionString string, options *ClientOptions) (*Client, error) {
 	e, err := endpoint.Parse(connectionString)
 	if err != nil {
-		return nil, err
+		return nil, buserr.BadArgument(err)
 	}
 	return newClient(e, cmp.Or(e.Memory, e.VHost), orZero(options))
 }
@@ -60,7 +61,7 @@ func NewClientFromConnectionString(connectionString string, options *ClientOptio
 func NewClient(fullyQualifiedNamespace string, _ azcore.TokenCredential, options *ClientOptions) (*Client, error) {
 	e, err := endpoint.ForNamespace(fullyQualifiedNamespace)
 	if err != nil {
-		return nil, err
+		return nil, buserr.BadArgument(err)
 	}
 	name, _, _ := strings.Cut(fullyQualifiedNamespace, ".")
 	return newClient(e, name, orZero(options))
@@ -68,7 +69,7 @@ func NewClient(fullyQualifiedNamespace string, _ azcore.TokenCredential, options
 
 func newClient(e endpoint.Endpoint, namespace string, o ClientOptions) (*Client, error) {
 	if err := o.check(); err != nil {
-		return nil, err
+		return nil, buserr.BadArgument(err)
 	}
 	retry := transport.RetryOptions{MaxRetries: o.Retry.MaxRetries, RetryDelay: o.Retry.RetryDelay, MaxRetryDelay: o.Retry.MaxRetryDelay}
 	if retry.MaxRetryDelay < 0 { // No cap, with room for the jitter.

@@ -20,7 +20,7 @@
 //	404  the entity or rule does not exist
 //	409  the entity or rule exists already
 //
-// A broker that cannot be reached gives a [*servicebus.Error].
+// Any other failure, such as a broker that cannot be reached, is a [*servicebus.Error].
 //
 // # The management API
 //

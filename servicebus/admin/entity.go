@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/relbus/relbus/internal/core"
 	"github.com/relbus/relbus/internal/core/buserr"
@@ -108,6 +109,14 @@ func active(counts count.Counts) int { return counts.Ready + counts.Locked + cou
 
 func total(counts count.Counts) int64 {
 	return int64(active(counts)) + int64(counts.Scheduled) + int64(counts.Dead)
+}
+
+// accessedAt is the latest use that can be known: RabbitMQ records none, but shows the receivers that are there now.
+func accessedAt(e catalog.Entity, counts count.Counts) time.Time {
+	if counts.Consumers+counts.Locked > 0 {
+		return time.Now().UTC()
+	}
+	return e.UpdatedAt
 }
 
 // unknownSize stands for a size that the broker does not tell.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/relbus/relbus/internal/core"
 	"github.com/relbus/relbus/internal/core/buserr"
+	"github.com/relbus/relbus/internal/core/names"
 	"github.com/relbus/relbus/mapping"
 )
 
@@ -93,14 +94,11 @@ func isNameTaken(err error) bool {
 func (c *Client) responseError(r request, err error) error {
 	status := statusOf(err)
 	if status == 0 {
-		return err
+		return buserr.Coded(err)
 	}
-	target := &url.URL{Scheme: "sb", Host: "offline", Path: "/" + r.ref.Name}
+	target := &url.URL{Scheme: "sb", Host: "offline", Path: "/" + names.Address(r.ref)}
 	if hosts := c.config.Endpoint.Hosts; len(hosts) > 0 {
 		target.Host = hosts[0]
-	}
-	if r.ref.Kind == mapping.KindSubscription {
-		target.Path = "/" + r.ref.Topic + "/Subscriptions/" + r.ref.Name
 	}
 	text := err.Error()
 	return runtime.NewResponseErrorWithErrorCode(&http.Response{

@@ -13,18 +13,23 @@ import (
 const defaultPageSize = 100
 
 // newPager lists once, for the first page, so that a caller who creates or
-// deletes as it goes neither misses an item nor sees one twice. There is always a first page.
+// deletes as it goes neither misses an item nor sees one twice. As with the Azure
+// SDK, the last page is an empty one if no MaxPageSize is given.
 func newPager[Item, Page any](
 	maxPageSize int32,
 	list func(context.Context) ([]Item, error),
 	page func(context.Context, []Item) (Page, error),
 ) *runtime.Pager[Page] {
-	if maxPageSize <= 0 {
-		maxPageSize = defaultPageSize
+	size := defaultPageSize
+	if maxPageSize > 0 {
+		size = int(maxPageSize)
 	}
-	var rest []Item
+	var (
+		rest    []Item
+		hasMore bool
+	)
 	return runtime.NewPager(runtime.PagingHandler[Page]{
-		More: func(Page) bool { return len(rest) > 0 },
+		More: func(Page) bool { return hasMore },
 		Fetcher: func(ctx context.Context, previous *Page) (next Page, err error) {
 			if err = ctx.Err(); err == nil && previous == nil {
 				rest, err = list(ctx)
@@ -32,7 +37,10 @@ func newPager[Item, Page any](
 			if err != nil {
 				return next, err
 			}
-			n := min(len(rest), int(maxPageSize))
+			n := min(len(rest), size)
+			if hasMore = len(rest) > n || n > 0 && maxPageSize <= 0; n == 0 {
+				return page(ctx, nil)
+			}
 			items := rest[:n:n]
 			rest = rest[n:]
 			return page(ctx, items)

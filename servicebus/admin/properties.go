@@ -40,6 +40,9 @@ var (
 	partitioning      = note[bool]{"EnablePartitioning", false, strconv.ParseBool}
 	batchedOperations = note[bool]{"EnableBatchedOperations", true, strconv.ParseBool}
 	ordering          = note[bool]{"SupportOrdering", true, strconv.ParseBool}
+	// forwardURL and deadForwardURL are the targets of forwarding as they were given, if not as names.
+	forwardURL     = note[string]{"ForwardTo", "", parseText}
+	deadForwardURL = note[string]{"ForwardDeadLetteredMessagesTo", "", parseText}
 	// unusedWindow is the duplicate window while detection is off.
 	unusedWindow = note[string]{"DuplicateDetectionHistoryTimeWindow", iso8601.Format(defaultDuplicateWindow), parseText}
 )
@@ -88,8 +91,8 @@ func propertiesOf(s mapping.Settings) properties {
 			Status:                              new(cmp.Or(EntityStatus(s.Status), EntityStatusActive)),
 			AutoDeleteOnIdle:                    new(iso8601.Format(cmp.Or(s.AutoDeleteOnIdle, iso8601.Never))),
 			EnablePartitioning:                  new(partitioning.read(s.Metadata)),
-			ForwardTo:                           orNil(s.ForwardTo),
-			ForwardDeadLetteredMessagesTo:       orNil(s.ForwardDeadLettersTo),
+			ForwardTo:                           readTarget(s.ForwardTo, forwardURL.read(s.Metadata)),
+			ForwardDeadLetteredMessagesTo:       readTarget(s.ForwardDeadLettersTo, deadForwardURL.read(s.Metadata)),
 			UserMetadata:                        orNil(userMetadata.read(s.Metadata)),
 			MaxMessageSizeInKilobytes:           new(kilobytes(s.MaxMessageSize)),
 		},
@@ -122,8 +125,8 @@ func (p properties) applyTo(s mapping.Settings) (mapping.Settings, error) {
 	s.MaxDeliveryCount = int(orZero(p.MaxDeliveryCount))
 	s.RequiresSession = orZero(p.RequiresSession)
 	s.DropOnRuleError = p.deadLetterOnRuleError != nil && !*p.deadLetterOnRuleError
-	s.ForwardTo = entityPath(orZero(p.ForwardTo))
-	s.ForwardDeadLettersTo = entityPath(orZero(p.ForwardDeadLetteredMessagesTo))
+	s.ForwardTo = writeTarget(s.Metadata, forwardURL, orZero(p.ForwardTo))
+	s.ForwardDeadLettersTo = writeTarget(s.Metadata, deadForwardURL, orZero(p.ForwardDeadLetteredMessagesTo))
 	// Nil means false in Azure and true here. Leaving it be agrees with both, as it cannot change.
 	if p.DeadLetteringOnMessageExpiration != nil {
 		s.DropExpired = !*p.DeadLetteringOnMessageExpiration
@@ -212,6 +215,23 @@ func (p properties) setStatus(s *mapping.Settings) error {
 		return fmt.Errorf("the Status %.40q is unknown: use one of the EntityStatus constants", status)
 	}
 	return nil
+}
+
+// writeTarget returns the entity that a forwarding target names, and notes the target if it is a URL.
+func writeTarget(metadata map[string]string, asURL note[string], target string) string {
+	name := entityPath(target)
+	if asURL.write(metadata, nil); name != target {
+		asURL.write(metadata, &target)
+	}
+	return name
+}
+
+// readTarget gives a target in the form in which it was given, unless it has been changed by other means since.
+func readTarget(name, asURL string) *string {
+	if name != "" && entityPath(asURL) == name {
+		return &asURL
+	}
+	return orNil(name)
 }
 
 // entityPath gives the entity that a forwarding target names, which may be as a URL.

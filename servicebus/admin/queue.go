@@ -41,9 +41,9 @@ type QueueProperties struct {
 	// EnablePartitioning is read back, and has no effect.
 	EnablePartitioning *bool
 	// ForwardTo is the queue or topic that gets the messages instead. It may be
-	// given as a URL, and is read back as a name.
+	// given as a URL, and is read back as it was given.
 	ForwardTo *string
-	// ForwardDeadLetteredMessagesTo is ForwardTo for the dead letters.
+	// ForwardDeadLetteredMessagesTo is ForwardTo for the dead letters, those that wait already included.
 	ForwardDeadLetteredMessagesTo *string
 	// UserMetadata is any text, to be read back.
 	UserMetadata *string
@@ -53,18 +53,18 @@ type QueueProperties struct {
 	MaxMessageSizeInKilobytes *int64
 }
 
-// QueueRuntimeProperties are a queue's statistics. The size and the number of
-// locked messages come from the management API: they can be some seconds old.
-// Without it the counts leave locked messages out. If any other message cannot
+// QueueRuntimeProperties are a queue's statistics. The size, and the number of messages that
+// other processes have locked, come from the management API: they can be some seconds old.
+// Without it the counts leave those messages out. If any other message cannot
 // be counted, as when a queue is down, the call fails.
 type QueueRuntimeProperties struct {
 	// SizeInBytes is -1 if it is unknown: without the management API, with its
-	// metrics collector off, or in a queue's first seconds.
+	// metrics collector off, or for some seconds after a queue was empty.
 	SizeInBytes int64
 	// CreatedAt and UpdatedAt are zero unless the entity has stored settings.
 	CreatedAt time.Time
 	UpdatedAt time.Time
-	// AccessedAt is zero: RabbitMQ does not record it.
+	// AccessedAt is the present while a receiver is at work, and else UpdatedAt: RabbitMQ does not record it.
 	AccessedAt time.Time
 	// TotalMessageCount adds up the active, dead and scheduled messages.
 	TotalMessageCount int64
@@ -98,6 +98,7 @@ func queueRuntimeItem(e catalog.Entity, counts count.Counts) QueueRuntimePropert
 		SizeInBytes:            size(counts),
 		CreatedAt:              e.CreatedAt,
 		UpdatedAt:              e.UpdatedAt,
+		AccessedAt:             accessedAt(e, counts),
 		TotalMessageCount:      total(counts),
 		ActiveMessageCount:     clamp(active(counts)),
 		DeadLetterMessageCount: clamp(counts.Dead),

@@ -26,7 +26,7 @@ type Rule struct {
 // RuleProperties is a rule of a subscription. The matching rules without an
 // action give one copy of a message, and each with an action adds its own.
 type RuleProperties struct {
-	// Name is "$Default" if it is empty.
+	// Name is "$Default" if it is empty. Its case is kept, and ignored.
 	Name string
 	// Filter is a [TrueFilter] if it is nil.
 	Filter RuleFilter
@@ -73,12 +73,13 @@ func (c *Client) UpdateRule(ctx context.Context, topicName, subscriptionName str
 	p, err := c.putRule(ctx, topicName, subscriptionName, props, func(rules []filter.Rule, rule filter.Rule) ([]filter.Rule, error) {
 		i := indexOfRule(rules, rule.Name)
 		if i < 0 {
-			return nil, missingRule(rules, rule.Name)
+			return nil, missingRule(rule.Name)
 		}
 		// A filter that is only shown as SQL stays what it is.
 		if reflect.DeepEqual(filterOf(rules[i].Filter), props.Filter) {
 			rule.Filter = rules[i].Filter
 		}
+		rule.Name = rules[i].Name
 		rules[i] = rule
 		return rules, nil
 	})
@@ -116,7 +117,7 @@ func (c *Client) DeleteRule(ctx context.Context, topicName, subscriptionName, ru
 	_, err := c.edit(ctx, http.MethodDelete, mapping.SubscriptionRef(topicName, subscriptionName), func(d *mapping.Definition) error {
 		i := indexOfRule(d.Rules, ruleName)
 		if i < 0 {
-			return missingRule(d.Rules, ruleName)
+			return missingRule(ruleName)
 		}
 		d.Rules = slices.Delete(d.Rules, i, i+1)
 		return nil
@@ -187,15 +188,14 @@ func rulesOf(ctx context.Context, bus *core.Bus, ref mapping.Ref) ([]filter.Rule
 	return e.Rules, nil
 }
 
+// indexOfRule ignores case, as the service bus does. Ensure can make rules that differ by case alone, so an exact match comes first.
 func indexOfRule(rules []filter.Rule, name string) int {
-	return slices.IndexFunc(rules, func(rule filter.Rule) bool { return rule.Name == name })
+	if i := slices.IndexFunc(rules, func(rule filter.Rule) bool { return rule.Name == name }); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(rules, func(rule filter.Rule) bool { return strings.EqualFold(rule.Name, name) })
 }
 
-func missingRule(rules []filter.Rule, name string) error {
-	for _, rule := range rules {
-		if strings.EqualFold(rule.Name, name) {
-			return fmt.Errorf("rule %q: %w: there is %q, and names are case-sensitive", name, errNoRule, rule.Name)
-		}
-	}
+func missingRule(name string) error {
 	return fmt.Errorf("rule %.60q: %w: NewListRulesPager shows those that exist", name, errNoRule)
 }

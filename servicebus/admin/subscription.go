@@ -112,6 +112,7 @@ func subscriptionRuntimeItem(e catalog.Entity, counts count.Counts) Subscription
 		DeadLetterMessageCount: clamp(counts.Dead),
 		CreatedAt:              e.CreatedAt,
 		UpdatedAt:              e.UpdatedAt,
+		AccessedAt:             accessedAt(e, counts),
 	}, e.Topic, e.Name}
 }
 

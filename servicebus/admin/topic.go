@@ -97,7 +97,8 @@ func topicItem(e catalog.Entity) TopicItem {
 func topicRuntimeItems(ctx context.Context, bus *core.Bus, topics []catalog.Entity) ([]TopicRuntimePropertiesItem, error) {
 	items, err := counted(func(e catalog.Entity, counts count.Counts) TopicRuntimePropertiesItem {
 		return TopicRuntimePropertiesItem{TopicRuntimeProperties{
-			SizeInBytes: size(counts), CreatedAt: e.CreatedAt, UpdatedAt: e.UpdatedAt, ScheduledMessageCount: clamp(counts.Scheduled),
+			SizeInBytes: size(counts), CreatedAt: e.CreatedAt, UpdatedAt: e.UpdatedAt, AccessedAt: e.UpdatedAt,
+			ScheduledMessageCount: clamp(counts.Scheduled),
 		}, e.Name}
 	})(ctx, bus, topics)
 	if err != nil {
@@ -124,6 +125,9 @@ func topicRuntimeItems(ctx context.Context, bus *core.Bus, topics []catalog.Enti
 
 func (t *TopicRuntimeProperties) addSubscription(e catalog.Entity, counts count.Counts) {
 	t.SubscriptionCount++
+	if at := accessedAt(e, counts); at.After(t.AccessedAt) {
+		t.AccessedAt = at
+	}
 	if t.SizeInBytes == unknownSize || size(counts) == unknownSize {
 		t.SizeInBytes = unknownSize
 	} else {

@@ -18,6 +18,11 @@ const (
 	CodeTimeout            Code = "timeout"
 	CodeNotFound           Code = "notfound"
 	CodeClosed             Code = "closed"
+	CodeInvalidArgument    Code = "invalid"
+	CodeNotAllowed         Code = "notallowed"
+	CodeLimitExceeded      Code = "limit"
+	CodeSessionLocked      Code = "sessionlocked"
+	CodeUnexpected         Code = "unexpected"
 )
 
 // Error is a failure with a Code.
@@ -35,6 +40,13 @@ func (e *Error) Error() string {
 
 // Unwrap returns the cause, which includes the context's error if that ended the call.
 func (e *Error) Unwrap() error { return e.cause }
+
+// As lets [errors.As] find an [*amqp.Error] with the condition that the service bus gives
+// for the failure. The Azure SDK has no codes for most of them, so its callers look for that.
+func (e *Error) As(target any) bool {
+	// The service says nothing over a connection that is gone.
+	return e.Code != CodeConnectionLost && e.Code != CodeClosed && asAMQPError(e, target)
+}
 
 // Errorf makes an Error.
 func Errorf(code Code, format string, args ...any) error {

@@ -43,7 +43,7 @@ func NewCounter(tr *transport.Transport, catalog *catalog.Catalog, queues *brows
 }
 
 // Counts returns the statistics of each entity. With exact, it asks each queue
-// for its depth, at a round trip each. Without, it needs the management API,
+// for its depth, at a round trip each, and this process's clients for what they hold. Without, it needs the management API,
 // and asks a queue only for what that lacks, and only if asking changes nothing.
 func (c *Counter) Counts(ctx context.Context, entities []catalog.Entity, exact bool) ([]Counts, error) {
 	if err := c.tr.Tasks.Check(ctx); err != nil {
@@ -60,6 +60,10 @@ func (c *Counter) Counts(ctx context.Context, entities []catalog.Entity, exact b
 
 	tallies := newTallies(entities)
 	relevant := slices.DeleteFunc(tallies.relevant(queues), func(q *broker.QueueInfo) bool { return tallies.of(q.Name).figure == 0 })
+	wasEmpty := map[string]bool{}
+	for _, queue := range relevant {
+		wasEmpty[queue.Name] = queue.Ready+queue.Unacked == 0
+	}
 	if listed {
 		// The totals also show a queue that has stopped, whose answer to a passive declare is false.
 		willDo := func(q *broker.QueueInfo) bool {
@@ -81,8 +85,22 @@ func (c *Counter) Counts(ctx context.Context, entities []catalog.Entity, exact b
 	if err != nil {
 		return nil, c.tr.Explain(countingSubject, err)
 	}
+	var held map[string]int
+	if exact {
+		held = c.tr.Process.Held()
+	}
 	for _, queue := range relevant {
-		tallies.of(queue.Name).add(queue)
+		t := tallies.of(queue.Name)
+		if exact {
+			queue.Unacked = max(queue.Unacked, held[queue.Name])
+			if wasEmpty[queue.Name] { // So the listing's bytes say nothing of what it has now.
+				queue.Unknown |= broker.FigureBytes
+			}
+			if t.figure == Dead || t.figure == Deferred { // A lock on one of these leaves it what it is.
+				queue.Ready, queue.Unacked = queue.Ready+queue.Unacked, 0
+			}
+		}
+		t.add(queue)
 	}
 	if !listed {
 		tallies.lackSessions(entities)

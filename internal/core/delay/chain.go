@@ -53,7 +53,13 @@ func (c *Chain) Publish(ctx context.Context, messages ...Message) error {
 		}
 	}
 	for isRepeat := false; ; isRepeat = true {
-		err := c.publishOnce(ctx, messages, longest)
+		target, err := c.builder.verify(ctx, topLevelFor(longest))
+		if err == nil {
+			err = c.publishOnce(ctx, target, messages, longest)
+		}
+		if err == nil && target != "" && c.layout.leadsToExchange() {
+			c.preview(ctx, messages)
+		}
 		if !buserr.IsMissing(err) || isRepeat {
 			return err
 		}
@@ -93,18 +99,14 @@ func (c *Chain) Delete(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := syncx.Parallel(ctx, l.queuesFrom(TopLevel), objects.DeleteQueue); err != nil {
+	if err := syncx.Parallel(ctx, append(l.queuesFrom(TopLevel), l.previewsUpTo(TopLevel)...), objects.DeleteQueue); err != nil {
 		return err
 	}
 	return objects.DeleteExchange(ctx, l.exitName())
 }
 
-func (c *Chain) publishOnce(ctx context.Context, messages []Message, longest time.Duration) error {
+func (c *Chain) publishOnce(ctx context.Context, target string, messages []Message, longest time.Duration) error {
 	top := topLevelFor(longest)
-	target, err := c.builder.verify(ctx, top)
-	if err != nil {
-		return err
-	}
 	tightest, err := c.obeyPolicies(ctx, target, top, longest)
 	if err != nil {
 		return err

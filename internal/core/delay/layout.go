@@ -54,6 +54,22 @@ func (l Layout) queuesFrom(top int) []string {
 	return l.namesFrom(top)
 }
 
+func (l Layout) previewName(level int) string {
+	return names.Helper(names.RolePreview, strconv.Itoa(previewFor(level)), l.Owner)
+}
+
+// previewsUpTo lists the preview queues of the levels up to top. Retries have none.
+func (l Layout) previewsUpTo(top int) (all []string) {
+	for level := BottomLevel; level <= top && l.leadsToExchange(); level = previewFor(level) + 1 {
+		all = append(all, l.previewName(level))
+	}
+	return all
+}
+
+func (l Layout) preview(name string) routing.Queue {
+	return routing.Queue{Name: name, Arguments: queueargs.Undelayed(queueargs.Keeping(l.queueType))}
+}
+
 func (l Layout) queue(level int) routing.Queue {
 	arguments := queueargs.DeadLettering(l.queueType, l.Name(level-1))
 	arguments["x-message-ttl"] = delayOf(level).Milliseconds()

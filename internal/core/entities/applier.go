@@ -67,7 +67,13 @@ func (a applier) apply(ctx context.Context, definitions []mapping.Definition) er
 	if err := a.removeStrays(ctx, p.remove); err != nil {
 		return err
 	}
-	return syncx.Parallel(ctx, p.backlogs, a.Senders.Relays.ForwardWaiting)
+	if err := syncx.Parallel(ctx, p.backlogs, a.Senders.Relays.ForwardWaiting); err != nil {
+		return err
+	}
+	forwarders := slices.DeleteFunc(slices.Clone(definitions), func(d mapping.Definition) bool { return d.Settings.ForwardDeadLettersTo == "" })
+	return syncx.Parallel(ctx, forwarders, func(ctx context.Context, d mapping.Definition) error {
+		return a.Senders.Relays.ForwardDeadLetters(ctx, d.Ref)
+	})
 }
 
 // bindIfPossible passes over a helper that does not exist, or is not the user's to touch.

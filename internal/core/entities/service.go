@@ -97,11 +97,32 @@ func (s *Service) Recorded() []catalog.Entity {
 // settings and rules that they have in topology. It removes no queue. With
 // helpers it also declares what sending and receiving would at first use.
 func (s *Service) Ensure(ctx context.Context, topology mapping.Topology, helpers bool) error {
-	definitions, err := topology.Definitions()
+	return s.ensure(ctx, topology, helpers, false)
+}
+
+// EnsureKeepingStatus is Ensure, except that an entity which has no status in topology keeps the one that it has.
+func (s *Service) EnsureKeepingStatus(ctx context.Context, topology mapping.Topology, helpers bool) error {
+	return s.ensure(ctx, topology, helpers, true)
+}
+
+func (s *Service) ensure(ctx context.Context, topology mapping.Topology, helpers, keepsStatus bool) error {
+	given, err := topology.Definitions()
 	if err != nil {
 		return buserr.Invalid(err)
 	}
 	return s.change(ctx, "ensuring the topology", func(ctx context.Context) error {
+		definitions := slices.Clone(given)
+		for i, d := range definitions {
+			if stored := s.Catalog.Stored(d.Ref); !keepsStatus || d.Settings.Status != mapping.Active || stored == nil || stored.Settings.Status == mapping.Active {
+				continue
+			}
+			// The record may be that of an entity which another tool has deleted.
+			current, err := s.Finder.Find(ctx, d.Ref)
+			if err != nil && !buserr.IsMissing(err) {
+				return err
+			}
+			definitions[i].Settings.Status = current.Settings.Status
+		}
 		if err := (applier{s.parts}).apply(ctx, definitions); err != nil || !helpers {
 			return err
 		}

@@ -13,6 +13,8 @@ import (
 const (
 	// RoleTrial is the role of the queues that relbus declares only to delete them again.
 	RoleTrial naming.Role = "trial"
+	// RolePreview is the role of the queues that keep copies of scheduled messages for a peek to see.
+	RolePreview naming.Role = "preview"
 	// Witness is the detail of an exchange that the broker deletes together with an entity.
 	Witness = "witness"
 	// Sink is the detail of the queue that takes, and drops, every schedule that falls due.

@@ -59,7 +59,9 @@ func (mv mover) discard(ctx context.Context, all ...*unackedMessage) {
 // once, as on the service bus. If no receiver takes it soon, the prefetcher tells the broker the count.
 func (mv mover) fail(ctx context.Context, m *unackedMessage, f failure) error {
 	o := mv.origin
-	m.attempts++
+	if !o.isDeadLetters { // A dead letter keeps the count that it died with.
+		m.attempts++
+	}
 	switch kind := m.channel.kind; {
 	case !o.isDeadLetters && o.entry().IsExhausted(m.attempts):
 		return mv.deadLetter(ctx, exhausted(m, f.cause))

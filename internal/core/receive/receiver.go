@@ -61,7 +61,7 @@ func (r *Receiver) Receive(ctx context.Context, n int, gather time.Duration) ([]
 		return nil, err
 	}
 	if !r.receiving.CompareAndSwap(false, true) {
-		return nil, errors.New("this receiver is already receiving: give each goroutine a receiver of its own")
+		return nil, buserr.NotAllowed.Mark(errors.New("this receiver is already receiving: give each goroutine a receiver of its own"))
 	}
 	defer r.receiving.Store(false)
 	r.consumer.inventory.beginReceive()
@@ -169,13 +169,15 @@ func (r *Receiver) Release(ctx context.Context, token Token) error {
 	})
 }
 
-// DeadLetter moves a locked message to the dead-letter queue.
+// DeadLetter moves a locked message to the dead-letter queue, with the delivery count that it has.
+// A reason or a description among the properties takes the place of the argument.
 func (r *Receiver) DeadLetter(ctx context.Context, token Token, reason, description string, properties map[string]any) error {
-	return r.settle(ctx, token, wasDeadLettered, properties, func(mv mover, m *unackedMessage) error {
+	ownReason, ownDescription := wire.ReasonAmong(properties)
+	reason, description = *cmp.Or(ownReason, &reason), *cmp.Or(ownDescription, &description)
+	return r.settle(ctx, token, wasDeadLettered, wire.WithoutReason(properties), func(mv mover, m *unackedMessage) error {
 		if mv.origin.isDeadLetters {
 			return errIsDead
 		}
-		m.attempts++
 		return mv.deadLetter(ctx, pendingDeadLetter{m, reason, description})
 	})
 }

@@ -79,7 +79,9 @@ type sharedKey struct {
 
 // NewService returns a Service.
 func NewService(deps Deps) *Service {
-	return &Service{deps: deps, byID: map[uint32]*entityConsumer{}, shared: map[sharedKey]*entityConsumer{}}
+	s := &Service{deps: deps, byID: map[uint32]*entityConsumer{}, shared: map[sharedKey]*entityConsumer{}}
+	deps.Transport.Process.AddHolder(s)
+	return s
 }
 
 // NewReceiver checks the names and does no I/O.
@@ -159,6 +161,7 @@ func (s *Service) willNotHeal(ref mapping.Ref, err error, isUnfit func(*catalog.
 
 // Close gives back every message that the client holds. Locked ones count a failed delivery, except in a session.
 func (s *Service) Close(ctx context.Context) {
+	s.deps.Transport.Process.RemoveHolder(s)
 	var ending sync.WaitGroup
 	s.mu.Lock()
 	for _, c := range s.byID {

@@ -1,7 +1,9 @@
 package send
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -10,9 +12,12 @@ import (
 	"github.com/relbus/relbus/internal/core/admission"
 	"github.com/relbus/relbus/internal/core/browse"
 	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/names"
 	"github.com/relbus/relbus/internal/core/syncx"
 	"github.com/relbus/relbus/internal/core/transport"
+	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/mapping"
+	"github.com/relbus/relbus/naming"
 )
 
 // RelayLinger is how long a client goes on relaying after it last had cause to.
@@ -35,6 +40,44 @@ func (rs *Relays) runFrom(exchange string) { rs.run(exchange, false) }
 // ForwardWaiting sends on, in order, what waits in a forwarding entity's own queue.
 func (rs *Relays) ForwardWaiting(ctx context.Context, d mapping.Definition) error {
 	return rs.forward(ctx, d, false)
+}
+
+// ForwardDeadLetters sends what waits in an entity's DLQ through its dead-letter exchange, which now
+// leads elsewhere. A dead letter that no queue takes there stays where it is.
+func (rs *Relays) ForwardDeadLetters(ctx context.Context, ref mapping.Ref) error {
+	tr, queue := rs.deps.Transport, names.DeadQueue(ref)
+	if ready, err := tr.Objects.Ready(ctx, queue); ready == 0 {
+		return err
+	}
+	browser, err := rs.deps.Queues.Browse(ctx, queue, true)
+	if err != nil {
+		return err
+	}
+	defer browser.Close(ctx)
+	for {
+		batch, err := browser.Next(ctx, browse.BatchSize)
+		if len(batch) == 0 {
+			return cmp.Or(err, browser.Flush(ctx))
+		}
+		messages := make([]broker.Message, len(batch))
+		for i := range batch {
+			d := wire.Redraft(batch[i].Message)
+			if death, ok := wire.DeathOf(batch[i].Message); ok {
+				death.At = time.Now() // The target counts its time to live from this.
+				d.Kill(death)
+			}
+			messages[i] = d.ForExchange()
+		}
+		untaken, err := tr.Publisher.Publish(ctx, naming.DeadLetterExchange(ref.Queue()), messages, true)
+		if err != nil {
+			return fmt.Errorf("forwarding the dead letters of %v: %w", ref, err)
+		}
+		for i, m := range messages {
+			if !slices.ContainsFunc(untaken, func(left broker.Message) bool { return left.Sequence == m.Sequence }) {
+				browser.Remove(i)
+			}
+		}
+	}
 }
 
 // run follows forwarding from an exchange, against its direction if upstream.

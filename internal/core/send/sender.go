@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/relbus/relbus/filter"
@@ -22,7 +23,12 @@ type Sender struct {
 	service *Service
 	tr      *transport.Transport
 	target  target
+	// confirmed is when a recent send began that the broker has confirmed.
+	confirmed atomic.Pointer[transport.Moment]
 }
+
+// checkedFor is how long a confirmed send shows that the target exists.
+const checkedFor = time.Second
 
 // Copy is a message from wire.Encode that may stand for one that was received elsewhere.
 type Copy struct {
@@ -39,6 +45,7 @@ func (s *Sender) Send(ctx context.Context, messages []broker.Message) error {
 	if err := s.tr.Tasks.Check(ctx); err != nil {
 		return err
 	}
+	began := s.tr.Process.Now()
 	e, err := s.prepare(ctx, messages)
 	if err == nil {
 		s.tr.Process.Sequencer.Stamp(messages)
@@ -47,7 +54,22 @@ func (s *Sender) Send(ctx context.Context, messages []broker.Message) error {
 	if err != nil {
 		return s.tr.WithCaseHint(ctx, s.target.name, s.tr.Explain(s, err))
 	}
+	if !s.hasSentWithin(checkedFor / 2) {
+		s.confirmed.Store(new(began))
+	}
 	return nil
+}
+
+// Check fails as a send would if the broker or the target is not there for one. It returns the target's limit for a message, or 0.
+func (s *Sender) Check(ctx context.Context) (maxMessageSize int, err error) {
+	e, err := s.prepare(ctx, nil)
+	if err == nil && (!s.hasSentWithin(checkedFor) || s.tr.Conns.Control.Current() == nil) {
+		err = s.checkExists(ctx)
+	}
+	if err != nil || e == nil {
+		return 0, s.tr.WithCaseHint(ctx, s.target.name, s.tr.Explain(s, err))
+	}
+	return e.Settings.MaxMessageSize, nil
 }
 
 // Resend is Send, except that a foreign message is given no id. Nor is it
@@ -79,14 +101,24 @@ func (s *Sender) Cancel(ctx context.Context, sequences []int64) error {
 		return err
 	}
 	at := time.Now()
-	exists, err := s.tr.Objects.ExchangeExists(ctx, s.target.name)
-	if err == nil && !exists {
-		return buserr.NotFound(s, buserr.CreateHint)
-	}
+	err := s.checkExists(ctx)
 	if err == nil {
 		err = s.target.Cancelled.Add(ctx, s.target.name, sequences, at)
 	}
 	return s.tr.Explain(s, err)
+}
+
+func (s *Sender) hasSentWithin(d time.Duration) bool {
+	last := s.confirmed.Load()
+	return last != nil && last.Generation == s.tr.Process.Generation.Load() && time.Since(last.At) < d
+}
+
+func (s *Sender) checkExists(ctx context.Context) error {
+	exists, err := s.tr.Objects.ExchangeExists(ctx, s.target.name)
+	if err == nil && !exists {
+		return buserr.NotFound(s, buserr.CreateHint)
+	}
+	return err
 }
 
 func (s *Sender) sendForeign(ctx context.Context, kind mapping.Kind, messages []broker.Message) error {

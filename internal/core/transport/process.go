@@ -20,8 +20,31 @@ type Process struct {
 	interceptor atomic.Pointer[func(broker.Conn) broker.Conn]
 	activity    syncx.Cache[*syncx.Broadcast]
 	identity    string
+	// holders has a [Holder] for each client as its keys.
+	holders sync.Map
 	// clients is guarded by the registry's mutex.
 	clients int
+}
+
+// Holder is a client that holds unacked messages.
+type Holder interface {
+	// Held adds how many it has of each queue.
+	Held(byQueue map[string]int)
+}
+
+// AddHolder has Held count a client's messages, until RemoveHolder.
+func (p *Process) AddHolder(h Holder) { p.holders.Store(h, nil) }
+
+// RemoveHolder undoes AddHolder.
+func (p *Process) RemoveHolder(h Holder) { p.holders.Delete(h) }
+
+// Held counts the unacked messages that the clients here have of each queue. A quorum queue tells that only some seconds later.
+func (p *Process) Held() map[string]int {
+	byQueue := map[string]int{}
+	for h := range p.holders.Range {
+		h.(Holder).Held(byQueue) //nolint:forcetypeassert // AddHolder stores nothing else.
+	}
+	return byQueue
 }
 
 // Moment is a time by the clock and by this process's count of changes to entities.
