@@ -93,6 +93,27 @@ func TestARollbackIsExact(t *testing.T) {
 	}
 }
 
+func TestADeliveryIsSettledOnlyByTheCommit(t *testing.T) {
+	conform(t, func(f *fixture) {
+		f.queue(mapping.Settings{})
+		f.send("q", texts("a")...)
+		p := f.peer(operator)
+		_, id := p.Receiver("q").Take()
+		answer := func() []any {
+			d := amqptest.ExpectIf(p, func(d *codec.Disposition) bool { return !d.IsReceiver })
+			return []any{d.First, d.Settled, d.State}
+		}
+		for _, fail := range []bool{true, false} {
+			tx := f.declare(p)
+			p.Send(&codec.Disposition{IsReceiver: true, First: id, State: tx.state(&codec.Accepted{})})
+			f.equal(answer(), []any{id, false, tx.state(&codec.Accepted{})})
+			f.accepted(tx.discharge(fail))
+		}
+		f.equal(answer(), []any{id, true, &codec.Accepted{}})
+		f.equal(f.leftWithoutGateway("q"), []string{})
+	})
+}
+
 func TestACommitThatFailsMidwayLosesNothing(t *testing.T) {
 	conform(t, func(f *fixture) {
 		tx := f.relay(time.Minute)

@@ -71,6 +71,9 @@ func (co coordinator) commit(steps []step) error {
 			return codec.Errorf(codec.InternalError,
 				"the commit failed after %d of %d steps, so some of its messages may have been sent, and those that it did not settle will come again: %v", i, len(steps), err)
 		}
+		if s.done != nil {
+			s.done()
+		}
 	}
 	return nil
 }

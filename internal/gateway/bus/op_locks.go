@@ -38,9 +38,10 @@ func updateDisposition(ctx context.Context, c *call) (response, error) {
 		return response{}, argumentError("%.40q is no disposition-status: use one of %q", status, slices.Sorted(maps.Keys(verbs)))
 	}
 	return respond(), syncx.Parallel(ctx, tokens, func(_ context.Context, token codec.UUID) error {
-		if t := c.request.transaction; t != nil {
-			return s.enlist(c.client, t.ID, c.address, receiver, token)
+		settling, err := s.step(ctx, c.address, receiver, token)
+		if err != nil {
+			return err
 		}
-		return s.apply(ctx, receiver, token) // One failure must not interrupt the others that have begun.
+		return c.perform(ctx, settling) // With the request's context, one failure does not interrupt the others that have begun.
 	})
 }

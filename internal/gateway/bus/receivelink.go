@@ -152,7 +152,7 @@ func (l *receiveLink) settle() {
 			case *codec.Accepted:
 				completed = append(completed, o)
 			case *codec.TransactionalState:
-				l.link.Answer(l.enlist(state, swapGUID(o.Tag)), o)
+				l.enlist(state, o)
 			default:
 				waiting.Go(func() error {
 					l.link.Answer(l.apply(state, swapGUID(o.Tag)), o)
@@ -197,12 +197,22 @@ func (l *receiveLink) apply(state codec.Composite, token receive.Token) codec.Co
 	return s.outcome()
 }
 
-func (l *receiveLink) enlist(state *codec.TransactionalState, token receive.Token) codec.Composite {
+// enlist leaves the delivery unsettled until the commit. After a rollback, .NET can settle a session's message in no other way.
+func (l *receiveLink) enlist(state *codec.TransactionalState, o server.Outcome) {
 	s, err := settlementOf(state.Outcome)
+	var later step
 	if err == nil {
-		err = s.enlist(l.client, state.ID, l.address, l.receiver, token)
+		later, err = s.step(l.ctx, l.address, l.receiver, swapGUID(o.Tag))
 	}
-	return inTransaction(state, s.outcome(), err)
+	if err == nil {
+		later.done = func() { l.link.Conclude(s.outcome(), o) }
+		err = l.transactions.enlist(state.ID, later)
+	}
+	if err != nil {
+		l.link.Answer(rejection(err), o)
+	} else {
+		l.link.Hold(inTransaction(state, s.outcome(), nil), o)
+	}
 }
 
 func (l *receiveLink) forgetLostLocks() {

@@ -94,19 +94,16 @@ func (s settlement) apply(ctx context.Context, r *receive.Receiver, token receiv
 	}
 }
 
-// enlist leaves the settlement to a transaction's commit. The message stays locked meanwhile.
-func (s settlement) enlist(c *client, id []byte, a address, r *receive.Receiver, token receive.Token) error {
+// step returns the settlement as a step of a transaction, unless it is sure to fail. The message stays locked meanwhile.
+func (s settlement) step(ctx context.Context, a address, r *receive.Receiver, token receive.Token) (step, error) {
 	if s.verb == deadLetter && a.isDeadLetters {
-		return codec.Errorf(codec.NotAllowed, "the message is dead-lettered already: complete or abandon it")
+		return step{}, codec.Errorf(codec.NotAllowed, "the message is dead-lettered already: complete or abandon it")
 	}
-	if err := r.CheckLock(c.ctx, token); err != nil {
-		return err
-	}
-	return c.transactions.enlist(id, step{
+	return step{
 		settles: token,
 		size:    len(s.reason) + len(s.description) + len(codec.Append(nil, fromGo(s.properties))),
 		// A lock that is only checked might expire while the transaction's messages are sent.
 		prepare: func(ctx context.Context) error { _, err := r.Renew(ctx, token); return err },
 		do:      func(ctx context.Context) error { return s.apply(ctx, r, token) },
-	})
+	}, r.CheckLock(ctx, token)
 }

@@ -28,6 +28,8 @@ type step struct {
 	size    int
 	// prepare, if not nil, fails if do would. It changes nothing that a rollback must undo.
 	prepare, do func(context.Context) error
+	// done, if not nil, is called when do has succeeded.
+	done func()
 }
 
 // transactions has the open transactions of one connection. The broker knows nothing of them, so a rollback only forgets.

@@ -117,14 +117,14 @@ func (out *Outgoing) Send(messages []Message, presettled bool) int {
 		for s.isSending && out.ctx.Err() == nil {
 			c.changed.Wait()
 		}
-		if !out.sendLocked(m, presettled) {
+		if !out.writeLocked(m, presettled) {
 			return i
 		}
 	}
 	return len(messages)
 }
 
-func (out *Outgoing) sendLocked(m Message, presettled bool) bool {
+func (out *Outgoing) writeLocked(m Message, presettled bool) bool {
 	c, s := out.conn, out.session
 	id := s.nextDeliveryID
 	transfer := &codec.Transfer{Handle: out.handle, DeliveryID: &id, DeliveryTag: m.Tag[:], Settled: presettled}
@@ -182,6 +182,29 @@ func (out *Outgoing) Answer(state codec.Composite, outcomes ...Outcome) {
 		}
 	}
 	out.releaseLocked(outcomes)
+}
+
+// Hold answers an outcome with a state that is not final. The peer may give the delivery another outcome until [Outgoing.Conclude].
+func (out *Outgoing) Hold(state codec.Composite, o Outcome) {
+	out.conn.mu.Lock()
+	defer out.conn.mu.Unlock()
+	if o.presettled == 0 && !out.hasLeft {
+		out.sendLocked(&codec.Disposition{First: o.id, Last: &o.id, State: state})
+		out.session.unsettled[o.id] = sent{out, o.Tag}
+		out.unsettled++
+	}
+	out.releaseLocked([]Outcome{o})
+}
+
+// Conclude settles a delivery that is held, unless it or its link is gone by now. Any goroutine may call it.
+func (out *Outgoing) Conclude(state codec.Composite, o Outcome) {
+	out.conn.mu.Lock()
+	defer out.conn.mu.Unlock()
+	if s := out.session; s.unsettled[o.id] == (sent{out, o.Tag}) && !out.hasLeft {
+		delete(s.unsettled, o.id)
+		out.unsettled--
+		s.settle(false, o.id, o.id, state)
+	}
 }
 
 // Unsettled counts the deliveries that wait for the peer's outcome.
