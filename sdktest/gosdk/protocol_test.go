@@ -126,7 +126,7 @@ func TestBadRequestsAreNamed(t *testing.T) {
 	f.fails(management.failure("peek-message", "message-count", 1), "400", `needs "from-sequence-number" as an integer`)
 	f.fails(management.failure("peek-message", "from-sequence-number", 0, "message-count", -1), "400", "ask for 1 to")
 	f.fails(management.failure("renew-lock", "lock-tokens", []any{"text"}), "400", "a list of UUIDs")
-	f.fails(management.failure("update-disposition", "lock-tokens", []any{}, "disposition-status", "lost"), "400", `"defered"`) //nolint:misspell // So the protocol spells it.
+	f.fails(management.failure("update-disposition", "lock-tokens", []any{}, "disposition-status", "lost"), "400", `"defered"`)
 	f.fails(management.failure("get-session-state", "session-id", "s"), "410", "session-lock-lost")
 	f.fails(management.failure("get-session-state"), "400", `needs "session-id"`)
 	f.fails(management.failure("enumerate-rules"), "400", "only a subscription has rules")

@@ -135,6 +135,7 @@ func TestRequestsTakePartInATransaction(t *testing.T) {
 		management := f.node(p, "q/$management")
 		work, id := receiver.Take()
 		f.equal(p.Settle(id, &codec.Modified{UndeliverableHere: true}), codec.Composite(&codec.Modified{UndeliverableHere: true}))
+		f.fails(management.failure("receive-by-sequence-number", "receiver-settle-mode", 1, "sequence-numbers", []any{}), "410", "accept the session first")
 		deferred := management.call("receive-by-sequence-number", "session-id", "s", "receiver-settle-mode", 1,
 			"sequence-numbers", []any{work.MessageAnnotations.Get("x-opt-sequence-number")})
 		tokens := []any{deferred.Get("messages").([]any)[0].(codec.Map).Get("lock-token")}

@@ -73,7 +73,7 @@ func (c *client) Serve(link *server.Link) error {
 		return nil
 	}
 	fault := faultOf(err)
-	c.log.Log(c.ctx, levelOf(fault), "link failed", "address", fmt.Sprintf("%.300s", link.Address()), "error", fault)
+	c.complain(levelOf(fault), "link failed", "address", fmt.Sprintf("%.300s", link.Address()), "error", fault)
 	return fault
 }
 
@@ -94,6 +94,14 @@ func (c *client) route(link *server.Link) error {
 	default:
 		return serveSender(c, link, a)
 	}
+}
+
+// complain logs a failure. Past the rate of complaints, that is only for debugging.
+func (c *client) complain(level slog.Level, message string, attributes ...any) {
+	if level > slog.LevelDebug && !c.complaints.Allow() {
+		level = slog.LevelDebug
+	}
+	c.log.Log(c.ctx, level, message, attributes...)
 }
 
 func (c *client) grant(claim auth.Claim) error {

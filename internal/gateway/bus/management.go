@@ -52,7 +52,8 @@ type management struct {
 	*client
 	link    *server.Link
 	address address
-	kind    mapping.Kind
+	// entity is as it was when the link began.
+	entity mapping.Definition
 	// own serves the requests that name no link. It is nil if the address has no messages.
 	own *receive.Receiver
 }
@@ -69,7 +70,7 @@ func serveManagement(c *client, link *server.Link, a address) error {
 		serveReplies(c, link, a)
 		return nil
 	}
-	m := &management{client: c, link: link, address: a, kind: d.Kind}
+	m := &management{client: c, link: link, address: a, entity: d}
 	if a.checkReceivable(d.Kind) == nil {
 		if m.own, err = c.bus.Receivers.NewReceiver(a.entity, receive.Options{DeadLetters: a.isDeadLetters, Isolated: true}); err != nil {
 			return err
@@ -136,7 +137,7 @@ func (c *call) receiver() (*receive.Receiver, error) {
 	if l != nil {
 		return l.receiver, c.err
 	}
-	return c.own, cmp.Or(c.err, c.address.checkReceivable(c.kind), err)
+	return c.own, cmp.Or(c.err, c.address.checkReceivable(c.entity.Kind), err)
 }
 
 func (c *call) session() (*session.Session, error) {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/relbus/relbus/internal/gateway/codec"
 	"github.com/relbus/relbus/internal/gateway/server"
@@ -83,7 +84,7 @@ func (n requestNode) answer(link *server.Link, d server.Delivery) codec.Composit
 	status := codec.Map{{Key: n.statusKeys[0], Value: result.status}, {Key: n.statusKeys[1], Value: http.StatusText(int(result.status))}}
 	if err != nil {
 		fault := faultOf(err)
-		n.log.Log(n.ctx, levelOf(fault), "request failed", "address", n.address.path, "operation", fmt.Sprintf("%.100s", r.text("operation")), "error", fault)
+		n.complain(levelOf(fault), "request failed", "address", n.address.path, "operation", fmt.Sprintf("%.100s", r.text("operation")), "error", fault)
 		status = codec.Map{{Key: n.statusKeys[0], Value: statusOf(fault)}, {Key: n.statusKeys[1], Value: fault.Description}, {Key: n.statusKeys[2], Value: fault.Condition}}
 	}
 	if id, ok := r.ApplicationProperties.Lookup(trackingID); ok {
@@ -162,8 +163,10 @@ func (l *replyLink) answerOutcomes() {
 	}
 }
 
-// send returns once the reply is written, or either link has ended.
+// send returns once the reply is written, either link has ended, or the client has given no credit for as long as an SDK waits.
 func (l *replyLink) send(ctx context.Context, payload []byte) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
 	r := reply{payload, make(chan struct{})}
 	select {
 	case l.replies <- r:

@@ -2,8 +2,10 @@ package bus
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/core/receive"
 	"github.com/relbus/relbus/internal/gateway/codec"
 )
@@ -17,6 +19,8 @@ func receiveDeferred(ctx context.Context, c *call) (response, error) {
 		return response{}, err
 	case len(sequences) > receive.MaxReceive:
 		return response{}, argumentError("%d messages were asked for: ask for at most %d", len(sequences), receive.MaxReceive)
+	case receiver == c.own && c.entity.Settings.RequiresSession && !c.address.isDeadLetters:
+		return response{}, buserr.SessionLockLost.Mark(errors.New("only a session's owner may receive its deferred messages: accept the session first"))
 	case receiver.Deletes() && !deletes:
 		return response{}, codec.Errorf(codec.NotAllowed, "the link receives and deletes, so it cannot lock a deferred message")
 	}

@@ -16,7 +16,7 @@ const deleteWait = 100 * time.Millisecond
 // batchDelete removes messages from the front of a queue, up to a count or to the first that was enqueued at a time or later.
 func batchDelete(ctx context.Context, c *call) (response, error) {
 	count, before := int(min(c.integer("message-count"), receive.MaxReceive)), c.time("enqueued-time-utc")
-	if err := cmp.Or(c.err, c.address.checkReceivable(c.kind)); err != nil {
+	if err := cmp.Or(c.err, c.address.checkReceivable(c.entity.Kind)); err != nil {
 		return response{}, err
 	}
 	if c.has("session-id") {

@@ -21,12 +21,14 @@ func renewLock(ctx context.Context, c *call) (response, error) {
 	return respond(codec.Entry{Key: "expirations", Value: codec.ArrayOf(ends)}), err
 }
 
-var verbs = map[string]verb{"completed": complete, "abandoned": abandon, "defered": setAside, "suspended": deadLetter} //nolint:misspell // So the protocol spells it.
+// verbs is by disposition-status, as the protocol spells it.
+var verbs = map[string]verb{"completed": complete, "abandoned": abandon, "defered": setAside, "suspended": deadLetter}
 
 // updateDisposition settles messages whose link is gone, or that came by none.
 func updateDisposition(ctx context.Context, c *call) (response, error) {
 	tokens, status := c.tokens("lock-tokens"), c.text("disposition-status")
-	s, isKnown := settlement{}, false
+	v, isKnown := verbs[status]
+	s := settlement{verb: v}
 	s.reason, _ = codec.Text(c.entries.Get("deadletter-reason"))
 	s.description, _ = codec.Text(c.entries.Get("deadletter-description"))
 	changes, _ := c.entries.Get("properties-to-modify").(codec.Map)
@@ -34,7 +36,7 @@ func updateDisposition(ctx context.Context, c *call) (response, error) {
 	if err := cmp.Or(err, s.setProperties(changes)); err != nil {
 		return response{}, err
 	}
-	if s.verb, isKnown = verbs[status]; !isKnown {
+	if !isKnown {
 		return response{}, argumentError("%.40q is no disposition-status: use one of %q", status, slices.Sorted(maps.Keys(verbs)))
 	}
 	return respond(), syncx.Parallel(ctx, tokens, func(_ context.Context, token codec.UUID) error {

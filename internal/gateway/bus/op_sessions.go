@@ -51,7 +51,7 @@ func listSessions(ctx context.Context, c *call) (response, error) {
 	if after := c.time("last-updated-time"); after.Year() < 9999 {
 		stateAfter = &after
 	}
-	if err := cmp.Or(c.err, c.address.checkReceivable(c.kind)); err != nil {
+	if err := cmp.Or(c.err, c.address.checkReceivable(c.entity.Kind)); err != nil {
 		return response{}, err
 	}
 	all, err := c.bus.Sessions.List(ctx, c.address.entity, stateAfter)

@@ -82,7 +82,7 @@ func (l sendLink) take(deliveries []server.Delivery) {
 			l.take(alone)
 		}
 	default:
-		l.log.Debug("send failed", "entity", l.sender, "error", err)
+		l.complain(levelOf(faultOf(err)), "send failed", "entity", l.sender.String(), "error", faultOf(err))
 		l.link.Settle(rejection(err), together...)
 	}
 }

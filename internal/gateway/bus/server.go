@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"golang.org/x/time/rate"
 
 	"github.com/relbus/relbus/internal/core"
 	"github.com/relbus/relbus/internal/gateway/auth"
@@ -64,6 +65,8 @@ type Server struct {
 	limits    Limits
 	id        string
 	directory directory
+	// complaints keeps clients that fail again and again from flooding the log.
+	complaints *rate.Limiter
 
 	mu      sync.Mutex
 	clients map[*client]struct{}
@@ -78,7 +81,7 @@ var errShuttingDown = codec.Errorf(codec.ConnectionForced, "the gateway is shutt
 func New(config Config) *Server {
 	return &Server{
 		bus: config.Bus, keys: config.Keys, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler)), limits: config.Limits.withDefaults(),
-		id: "relbus-" + uuid.NewString(), directory: newDirectory(config.Bus), clients: map[*client]struct{}{},
+		id: "relbus-" + uuid.NewString(), directory: newDirectory(config.Bus), clients: map[*client]struct{}{}, complaints: rate.NewLimiter(10, 100),
 	}
 }
 
@@ -100,7 +103,7 @@ func (s *Server) Serve(ctx context.Context, socket net.Conn) {
 	case err == nil, errors.Is(err, io.EOF), errors.Is(err, errShuttingDown):
 		c.log.Debug("connection closed")
 	default:
-		c.log.Info("connection failed", "error", err)
+		c.complain(slog.LevelInfo, "connection failed", "error", err)
 	}
 }
 

@@ -11,12 +11,12 @@ import (
 var (
 	errShort   = errors.New("a value is cut short")
 	errTooDeep = fmt.Errorf("values nest more than %d deep", MaxDepth)
-	errTooMany = fmt.Errorf("there are more values than bytes, or over %d: send the data as binary", MaxValues)
+	errTooMany = fmt.Errorf("there are more values than bytes, or over %d in a message or %d in a frame: send the data as binary", MaxValues, MaxFrameValues)
 )
 
 // Decode reads the one value that data holds.
 func Decode(data []byte) (any, error) {
-	d := newDecoder(data)
+	d := newDecoder(data, MaxValues)
 	value := d.value()
 	if len(d.data) > 0 {
 		d.fail(fmt.Errorf("%d bytes follow the value", len(d.data)))
@@ -33,10 +33,10 @@ type decoder struct {
 	err    error
 }
 
-func newDecoder(data []byte) decoder {
+func newDecoder(data []byte, maxValues int) decoder {
 	// An array's items may take no bytes at all, so a few bytes could otherwise ask for a million values.
 	const spare = 256
-	return decoder{data: data, budget: min(len(data)+spare, MaxValues)}
+	return decoder{data: data, budget: min(len(data)+spare, maxValues)}
 }
 
 func (d *decoder) fail(err error) {
@@ -251,7 +251,7 @@ func widen(code byte) byte {
 			zeros[0], zeros[3] = 0, 4
 		}
 	}
-	d := newDecoder(zeros[:])
+	d := newDecoder(zeros[:], 0)
 	if sample := d.valueAs(code); d.err == nil {
 		return wideCode(sample)
 	}

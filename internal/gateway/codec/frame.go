@@ -44,7 +44,7 @@ func ReadFrame(r io.Reader, maxSize uint32) (Frame, error) {
 	if offset == size {
 		return frame, nil
 	}
-	d := newDecoder(data[offset-frameHeaderSize:])
+	d := newDecoder(data[offset-frameHeaderSize:], MaxFrameValues)
 	if value := d.value(); d.err == nil {
 		frame.Payload = d.data
 		frame.Body, d.err = CompositeOf(value)

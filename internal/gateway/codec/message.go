@@ -75,7 +75,7 @@ func (p *Properties) layout() (uint64, []any) {
 // DecodeMessage reads a delivery's payload. Its error is an [*Error].
 func DecodeMessage(data []byte) (Message, error) {
 	var m Message
-	d := newDecoder(data)
+	d := newDecoder(data, MaxValues)
 	for len(d.data) > 0 {
 		if section := d.value(); d.err == nil {
 			if err := m.set(section); err != nil {
@@ -94,7 +94,8 @@ func DecodeMessage(data []byte) (Message, error) {
 
 func (m *Message) set(section any) error {
 	described, _ := section.(Described)
-	number, value, ok := numberOf(described.Descriptor), described.Value, false
+	number, value := numberOf(described.Descriptor), described.Value
+	var ok bool
 	switch number {
 	case sectionHeader:
 		ok = m.Header == nil && setComposite(&m.Header, section)

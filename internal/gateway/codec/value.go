@@ -12,8 +12,10 @@ import "math"
 const (
 	// MaxDepth is how deep values may nest.
 	MaxDepth = 32
-	// MaxValues is how many values one frame or message may hold. Each costs 16 bytes or more, for one byte of input.
-	MaxValues = 1 << 20
+	// MaxValues is how many values a message may hold, and MaxFrameValues a frame without its payload.
+	// Each costs 16 bytes or more, for one byte of input.
+	MaxValues      = 1 << 20
+	MaxFrameValues = 1 << 12
 )
 
 type (

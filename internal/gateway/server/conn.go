@@ -29,7 +29,7 @@ const (
 	// MaxLinks is the most links that a connection may have, and the most sessions.
 	MaxLinks = 5000
 	// MaxUntrustedLinks stands in for MaxLinks until [Conn.TrustUntil] is called.
-	MaxUntrustedLinks = 32
+	MaxUntrustedLinks = 16
 	// IdleTimeout is how long a peer may send nothing, or read nothing. It is told half of that.
 	IdleTimeout = 4 * time.Minute
 

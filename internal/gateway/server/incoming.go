@@ -6,8 +6,11 @@ import (
 	"github.com/relbus/relbus/internal/gateway/codec"
 )
 
-// Credit is how many messages a peer may have unsettled on one link.
-const Credit = 256
+// Credit is how many messages a peer may have unsettled on one link. UntrustedCredit stands in for it until [Conn.TrustUntil] is called.
+const (
+	Credit          = 256
+	UntrustedCredit = 4
+)
 
 // Incoming is a link on which the peer sends.
 type Incoming struct {
@@ -73,7 +76,11 @@ func (in *Incoming) releaseLocked(deliveries []Delivery) {
 
 // grantLocked renews the credit when half of it can be.
 func (in *Incoming) grantLocked() {
-	if room := uint32(Credit - in.unsettled); room >= in.credit+Credit/2 || in.credit == 0 && room > 0 {
+	most := uint32(Credit)
+	if in.conn.trustedUntil.IsZero() {
+		most = UntrustedCredit
+	}
+	if room := most - uint32(in.unsettled); room >= in.credit+most/2 || in.credit == 0 && room > 0 {
 		in.credit = room
 		in.sendFlowLocked(false)
 	}

@@ -190,7 +190,7 @@ func TestLinksAreLimited(t *testing.T) {
 				}
 			}
 			wantFault(t, p.Receiver("q").Detach(), codec.ResourceLimitExceeded)
-			if first.Detach(); p.Receiver("q").Answer.Source == nil {
+			if first.Detach() != nil || p.Receiver("q").Answer.Source == nil {
 				t.Error("refused although a link has made room")
 			}
 		})
@@ -213,6 +213,7 @@ func TestFramesOutOfTurnEndTheConnection(t *testing.T) {
 		want codec.Symbol
 	}{
 		"too large":          {codec.AppendFrame(nil, codec.Frame{Body: &codec.Transfer{}, Payload: make([]byte, MaxFrameSize)}), codec.FramingError},
+		"too many values":    {codec.AppendFrame(nil, codec.Frame{Body: &codec.Attach{Offered: make([]any, codec.MaxFrameValues)}}), codec.DecodeError},
 		"a second open":      {codec.AppendFrame(nil, codec.Frame{Body: &codec.Open{}}), codec.IllegalState},
 		"a second begin":     {codec.AppendFrame(nil, codec.Frame{Body: &codec.Begin{}}), codec.IllegalState},
 		"an unknown channel": {codec.AppendFrame(nil, codec.Frame{Channel: 1, Body: &codec.End{}}), codec.IllegalState},
@@ -245,13 +246,17 @@ func TestAMessageOverTheLimitCostsOnlyItsLink(t *testing.T) {
 }
 
 func TestAPeerThatIgnoresCreditLosesItsLink(t *testing.T) {
-	run(t, func(t *testing.T, _ *counter, p *amqptest.Peer) {
-		l := trusted(p).Sender("slow")
-		for range Credit + 1 {
-			l.Transfer(codec.Transfer{}, nil)
-		}
-		wantFault(t, l.Detached(), codec.TransferLimitExceeded)
-	})
+	for credit, open := range map[uint32]func(*amqptest.Peer) *amqptest.Peer{UntrustedCredit: (*amqptest.Peer).Open, Credit: trusted} {
+		run(t, func(t *testing.T, h *counter, p *amqptest.Peer) {
+			l, given := open(p).Sender("slow"), *amqptest.Expect[*codec.Flow](p).LinkCredit
+			for range credit + 1 {
+				l.Transfer(codec.Transfer{}, nil)
+			}
+			if wantFault(t, l.Detached(), codec.TransferLimitExceeded); given != credit || h.answered.Load() != int64(credit) {
+				t.Errorf("%d were allowed and %d taken, want %d", given, h.answered.Load(), credit)
+			}
+		})
+	}
 }
 
 func TestReadingStopsWhileTooMuchIsUnsettled(t *testing.T) {
