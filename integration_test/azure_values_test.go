@@ -92,7 +92,7 @@ func TestASettlementMayBeRepeatedOnItsReceiver(t *testing.T) {
 					r.CompleteMessage(f.ctx, m[0], nil), r.CompleteMessages(f.ctx, m[:1], nil),
 					r.DeferMessage(f.ctx, m[1], nil), r.DeadLetterMessage(f.ctx, m[2], nil), r.AbandonMessage(f.ctx, m[3], nil)))
 			}
-			f.ok(concurrent())
+			f.ok(errors.Join(concurrent(), r.AbandonMessage(f.ctx, m[0], nil), r.AbandonMessage(f.ctx, m[2], nil)))
 			for _, err := range []error{
 				other.CompleteMessage(f.ctx, m[0], nil), r.RenewMessageLock(f.ctx, m[0], nil),
 				r.DeadLetterMessage(f.ctx, m[0], nil), r.CompleteMessage(f.ctx, m[3], nil),

@@ -152,7 +152,7 @@ func TestErrorsHaveTheProtocolsConditions(t *testing.T) {
 
 		m := f.receiveOne(r)
 		f.ok(r.CompleteMessage(f.ctx, m, nil))
-		has(buserr.MessageLockLost, r.AbandonMessage(f.ctx, m, nil))
+		has(buserr.MessageLockLost, r.DeferMessage(f.ctx, m, nil))
 		_, err := r.ReceiveDeferredMessages(f.ctx, []int64{1}, nil)
 		has(buserr.MessageNotFound, err)
 

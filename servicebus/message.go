@@ -147,6 +147,8 @@ func (an *annotator) newMessage(r *receive.Received) *ReceivedMessage {
 	}
 	if r.Deferred {
 		m.State = MessageStateDeferred
+	} else if r.Scheduled {
+		m.State = MessageStateScheduled
 	}
 	p.timeToLive = cmp.Or(r.TimeToLive, orZero(sent.TimeToLive), wire.NoTimeLimit)
 	p.expires = p.enqueued.Add(p.timeToLive)

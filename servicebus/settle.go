@@ -46,7 +46,8 @@ type DeadLetterOptions struct {
 // unless the receiver has CompleteWithoutWaiting. That takes a round trip, which concurrent calls
 // share. It fails with [CodeLockLost] if the lock has expired or the connection was lost.
 //
-// It is no error to repeat any of a receiver's last 5,000 settlements. To settle a message in another way than before is [CodeLockLost].
+// It is no error to repeat any of a receiver's last 5,000 settlements, or to abandon their messages, and it has
+// no effect. To complete, defer or dead-letter a message that was settled in another way is [CodeLockLost].
 func (r *Receiver) CompleteMessage(ctx context.Context, message *ReceivedMessage, _ *CompleteMessageOptions) error {
 	_, end := r.observed.beginOn(ctx, OperationComplete, message)
 	if r.skipsWait {

@@ -18,6 +18,8 @@ type Received struct {
 	LockedUntil   time.Time
 	DeliveryCount uint32
 	Deferred      bool
+	// Scheduled says that a peek has shown the message before it is due.
+	Scheduled bool
 	// TimeToLive is the limit in force, or 0.
 	TimeToLive time.Duration
 }

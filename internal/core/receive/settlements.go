@@ -43,10 +43,12 @@ func (s *settlements) add(latest settlement) {
 	s.ring[s.next], s.next = latest, (s.next+1)%maxSettlements
 }
 
+// find returns the settlement of a token, and reports whether one with the outcome how may follow it.
+// An abandon may follow any, since programs use it to clean up, and all that it promises is that the lock has ended.
 func (s *settlements) find(token Token, how outcome) (settlement, bool) {
 	for i := range s.ring {
 		if s.ring[i].token == token {
-			return s.ring[i], s.ring[i].outcome == how
+			return s.ring[i], s.ring[i].outcome == how || how == wasAbandoned
 		}
 	}
 	return settlement{}, false

@@ -45,7 +45,7 @@ func deleteSome(ctx context.Context, r *receive.Receiver, n int, before time.Tim
 	received, err := r.Receive(waiting, n, 0)
 	if err != nil && waiting.Err() != nil {
 		next, err := r.Peek(ctx, 1, nil)
-		return 0, len(next) == 0 || next[0].Deferred, err
+		return 0, len(next) == 0 || next[0].Deferred || next[0].Scheduled, err
 	}
 	var old []receive.Token
 	for _, m := range received {

@@ -78,6 +78,8 @@ func brokerAnnotations(r *receive.Received, sent *wire.Message) codec.Map {
 	state := stateActive
 	if r.Deferred {
 		state = stateDeferred
+	} else if r.Scheduled {
+		state = stateScheduled
 	}
 	var sequence any = wire.Sequence(r.Message)
 	m := append(make(codec.Map, 0, 6),
