@@ -64,7 +64,11 @@ var layers = []string{
 
 	"topology/internal/tree",
 	"topology/internal/arm",
+	"topology/internal/bicep",
+	"topology/internal/terraform",
+	"topology/internal/tfconfig",
 	"topology",
+	"topology/terraform",
 
 	"internal/view/diagram",
 	"internal/view/explain",
@@ -120,6 +124,8 @@ var heavy = []string{
 	"github.com/docker/",
 	"github.com/moby/",
 	"github.com/spf13/cobra",
+	"github.com/hashicorp/hcl/",
+	"github.com/zclconf/",
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity",
 	azure,
 }

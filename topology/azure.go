@@ -3,6 +3,7 @@ package topology
 import (
 	"cmp"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -12,11 +13,14 @@ import (
 	"github.com/relbus/relbus/topology/internal/tree"
 )
 
-// The emulator and ARM give entities and rules the same properties. This file reads them.
+// The emulator, ARM and what is translated into it give entities and rules the same properties.
+// This file reads them.
 
 const (
 	defaultDuplicateWindow = 10 * time.Minute
 	maxMessageKilobytes    = 16 << 10
+	// longestIdle is the most that a setting may be. Authors write P9999D and the like for "never".
+	longestIdle = 3650 * 24 * time.Hour
 )
 
 // azureSetting is a property that stands for one of our settings.
@@ -49,6 +53,7 @@ var azureOnly = []struct{ property, advice string }{
 	{"isClientAffine", "any client may receive from a subscription"},
 	{"isAnonymousAccessible", "RabbitMQ's permissions decide"},
 	{"filteringMessagesBeforePublishing", "a topic accepts a message that no subscription takes"},
+	{"enableFilteringMessagesBeforePublishing", "a topic accepts a message that no subscription takes"},
 	{"enableSubscriptionPartitioning", `to spread a subscription by PartitionKey, set "partitions" in relbus's own format`},
 }
 
@@ -69,7 +74,9 @@ var azureProperties = func() []string {
 	return append(known, azureState...)
 }()
 
-func (r *reader) isAzure() bool { return r.format == Emulator || r.format == ARM }
+func (r *reader) isAzure() bool {
+	return r.format == Emulator || r.format == ARM || r.format == Bicep || r.isTerraform()
+}
 
 func (r *reader) azureEntity(ref mapping.Ref, at *tree.Location, properties *tree.Node) *entity {
 	e, f := r.add(ref, at), r.object(properties, azureProperties...)
@@ -87,6 +94,10 @@ func (r *reader) azureEntity(ref mapping.Ref, at *tree.Location, properties *tre
 		}
 	}
 	s := &e.settings
+	if s.AutoDeleteOnIdle > longestIdle {
+		s.AutoDeleteOnIdle = 0
+		r.warn("never-idle", e.settingAt["autoDeleteOnIdle"], "%v: an idle time of more than ten years is read as never", ref)
+	}
 	s.ForwardTo, s.ForwardDeadLettersTo = entityPath(s.ForwardTo), entityPath(s.ForwardDeadLettersTo)
 
 	if window := f["duplicateDetectionHistoryTimeWindow"]; r.boolean(f["requiresDuplicateDetection"]) {
@@ -95,7 +106,7 @@ func (r *reader) azureEntity(ref mapping.Ref, at *tree.Location, properties *tre
 	}
 	if n := f["maxMessageSizeInKilobytes"]; n != nil {
 		if kilobytes := r.count(n); kilobytes > maxMessageKilobytes {
-			r.warn(n.At, "%v: messages are limited to 16 MiB on RabbitMQ, not %d KiB", ref, kilobytes)
+			r.warn("message-size", n.At, "%v: messages are limited to 16 MiB on RabbitMQ, not %d KiB", ref, kilobytes)
 		} else {
 			s.MaxMessageSize, e.settingAt["maxMessageSize"] = kilobytes<<10, n.At
 		}
@@ -105,15 +116,35 @@ func (r *reader) azureEntity(ref mapping.Ref, at *tree.Location, properties *tre
 	}
 
 	if ref.Kind != mapping.KindTopic && s.TimeToLive != 0 && f["deadLetteringOnMessageExpiration"] == nil {
-		r.warn(e.settingAt["timeToLive"], "%v: expired messages are dead-lettered, where Azure drops them: set deadLetteringOnMessageExpiration to say which you want", ref)
+		property := "deadLetteringOnMessageExpiration"
+		if r.isTerraform() {
+			property = "dead_lettering_on_message_expiration"
+		}
+		r.warn("expiry", e.settingAt["timeToLive"], "%v: expired messages are dead-lettered, where Azure drops them: set %s to say which you want", ref, property)
 	}
 	for _, only := range azureOnly {
 		if n := f[only.property]; n != nil && !strings.EqualFold(n.Text, "false") {
-			r.warn(n.At, "%s is ignored on RabbitMQ: %s", only.property, only.advice)
+			name, at := r.asWritten(properties, only.property)
+			r.warn("ignored-"+only.property, at, "%s is ignored on RabbitMQ: %s", name, only.advice)
 		}
 	}
 	return e
 }
+
+// asWritten gives the name and place of a property, or of the Terraform attribute that it was translated from.
+func (r *reader) asWritten(properties *tree.Node, property string) (string, *tree.Location) {
+	field := properties.Fields[slices.IndexFunc(properties.Fields, func(f tree.Field) bool { return tree.SameKey(f.Key, property) })]
+	at := field.Value.At
+	if field.Value.Kind == tree.Unresolved { // Its place is that of its cause.
+		at = cmp.Or(field.At, at)
+	}
+	if r.isTerraform() && attribute.MatchString(at.Path()) {
+		property = attribute.FindStringSubmatch(at.Path())[1]
+	}
+	return property, at
+}
+
+var attribute = regexp.MustCompile(`\.([a-z]+(?:_[a-z]+)+)$`)
 
 // entityPath gives the entity that a forwarding target names, which may be as a URL.
 func entityPath(target string) string {
@@ -152,7 +183,7 @@ func (r *reader) azureRule(e *entity, name string, at *tree.Location, properties
 		r.fail(at, "rule %.60q does not say what it selects: give it a filterType, and the sqlFilter or correlationFilter of that type", name)
 	}
 	if found.Filter != nil && isFilled(unused) {
-		r.warn(unused.At, "this filter is ignored, as the rule's filter type is %s", kind)
+		r.warn("ignored-filter", unused.At, "this filter is ignored, as the rule's filter type is %s", kind)
 	}
 	if n := r.object(f["action"], azureSQLKeys...)["sqlExpression"]; strings.TrimSpace(r.text(n)) != "" {
 		found.Action, found.actionNode = &filter.Action{Expression: n.Text}, n
@@ -190,7 +221,7 @@ func (r *reader) matchSpellings() {
 	}
 	match := func(name *string, at *tree.Location) {
 		if declared, ok := folded[strings.ToLower(*name)]; ok && !exact[*name] {
-			r.warn(at, "%.80q is read as %.80q: RabbitMQ's names are case-sensitive, so programs must use that spelling", *name, declared)
+			r.warn("spelling", at, "%.80q is read as %.80q: RabbitMQ's names are case-sensitive, so programs must use that spelling", *name, declared)
 			*name = declared
 		}
 	}

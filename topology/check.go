@@ -15,7 +15,7 @@ import (
 // check runs the checks of [mapping] part by part, so that each fault has its place.
 func (r *reader) check() mapping.Topology {
 	if len(r.entities) == 0 && len(r.errors) == 0 {
-		r.warn(&tree.Location{File: r.root.At.File}, "the file defines no topic, subscription or queue")
+		r.warn("empty", r.wholeFile(), "the file defines no topic, subscription or queue")
 	}
 	var entities []*entity
 	byRef := map[mapping.Ref]*entity{}
@@ -30,7 +30,7 @@ func (r *reader) check() mapping.Topology {
 		case first == nil:
 			byRef[e.Ref], entities = e, append(entities, e)
 		case first.Definition().Equal(e.Definition()):
-			r.warn(e.at, "%v is also defined at %v", e.Ref, placeOf(first.at))
+			r.warn("duplicate", e.at, "%v is also defined at %v", e.Ref, placeOf(first.at))
 		default:
 			r.fail(e.at, "%v is also defined at %v, in another way: keep one", e.Ref, placeOf(first.at))
 		}

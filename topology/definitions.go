@@ -29,7 +29,7 @@ type virtualHost struct {
 
 func (r *reader) readDefinitions(root *tree.Node) {
 	// RabbitMQ adds fields from release to release, so an unknown one is only a warning.
-	f := r.objectWith(r.warn, root, definitionsKeys)
+	f := r.objectWith(r.warnOfField, root, definitionsKeys)
 	vhost, ok := r.chooseVHost(f)
 	if !ok {
 		return
@@ -50,7 +50,7 @@ func (r *reader) readDefinitions(root *tree.Node) {
 		r.definedBinding(host, n)
 	}
 	for _, n := range section("policies") {
-		r.warn(n.At, "the policy %.60q is no part of a topology: set it on the new broker if you need it", r.text(n.Get("name")))
+		r.warn("policy", n.At, "the policy %.60q is no part of a topology: set it on the new broker if you need it", r.text(n.Get("name")))
 	}
 
 	definitions := mapping.Recover(host.Layout)
@@ -83,7 +83,7 @@ func (r *reader) chooseVHost(f fields) (string, bool) {
 }
 
 func (r *reader) definedExchange(host *virtualHost, n *tree.Node) {
-	f := r.objectWith(r.warn, n, []string{"name", "vhost", "type", "durable", "auto_delete", "internal", "arguments"})
+	f := r.objectWith(r.warnOfField, n, []string{"name", "vhost", "type", "durable", "auto_delete", "internal", "arguments"})
 	name, hasName := r.required(n, f, "name")
 	kind, hasType := r.required(n, f, "type")
 	if hasName && hasType && name != "" && !strings.HasPrefix(name, "amq.") && r.isFirst(host.exchangeAt, name, f) {
@@ -92,7 +92,7 @@ func (r *reader) definedExchange(host *virtualHost, n *tree.Node) {
 }
 
 func (r *reader) definedQueue(host *virtualHost, n *tree.Node) {
-	f := r.objectWith(r.warn, n, []string{"name", "vhost", "type", "durable", "auto_delete", "arguments"})
+	f := r.objectWith(r.warnOfField, n, []string{"name", "vhost", "type", "durable", "auto_delete", "arguments"})
 	name, ok := r.required(n, f, "name")
 	if !ok || !r.isFirst(host.queueAt, name, f) {
 		return
@@ -111,13 +111,13 @@ func (r *reader) isFirst(places map[string]*tree.Location, name string, f fields
 	}
 	places[name] = f["name"].At
 	if r.boolean(f["auto_delete"]) || f["durable"] != nil && !r.boolean(f["durable"]) {
-		r.warn(f["name"].At, "%.80q is transient or deletes itself, but all that relbus declares is durable", name)
+		r.warn("transient", f["name"].At, "%.80q is transient or deletes itself, but all that relbus declares is durable", name)
 	}
 	return true
 }
 
 func (r *reader) definedBinding(host *virtualHost, n *tree.Node) {
-	f := r.objectWith(r.warn, n, []string{"source", "vhost", "destination", "destination_type", "routing_key", "arguments", "properties_key"})
+	f := r.objectWith(r.warnOfField, n, []string{"source", "vhost", "destination", "destination_type", "routing_key", "arguments", "properties_key"})
 	source, hasSource := r.required(n, f, "source")
 	destination, hasDestination := r.required(n, f, "destination")
 	_, hasType := r.required(n, f, "destination_type")
@@ -191,7 +191,7 @@ func (r *reader) compareWith(host *virtualHost, definitions []mapping.Definition
 
 	for _, exchange := range host.Exchanges {
 		if !exchanges[exchange.Name] && !isHelper(exchange.Name) {
-			r.warn(host.exchangeAt[exchange.Name], "the exchange %.80q belongs to no topic or queue, and is left out", exchange.Name)
+			r.warn("stray-exchange", host.exchangeAt[exchange.Name], "the exchange %.80q belongs to no topic or queue, and is left out", exchange.Name)
 		}
 	}
 	for _, queue := range host.Queues {
@@ -199,15 +199,15 @@ func (r *reader) compareWith(host *virtualHost, definitions []mapping.Definition
 	}
 	for i, b := range host.Bindings {
 		if exchanges[b.Source] && !links[linkOf(b)] && !isHelper(b.Destination) {
-			r.warn(host.bindingAt[i], "the binding from %.80q to %.80q belongs to no entity, and is left out", b.Source, b.Destination)
+			r.warn("stray-binding", host.bindingAt[i], "the binding from %.80q to %.80q belongs to no entity, and is left out", b.Source, b.Destination)
 		}
 	}
 	for i, change := range mapping.Drift(host.Layout, definitions) {
 		if d := definitions[i]; d.Kind == mapping.KindSubscription && len(d.Rules) == 0 {
-			r.warn(r.entities[i].at, "%v is not bound to its topic, so it gets no message", d.Ref)
+			r.warn("unbound", r.entities[i].at, "%v is not bound to its topic, so it gets no message", d.Ref)
 		}
 		if missing := change.Add; len(missing.Exchanges)+len(missing.Queues)+len(missing.Bindings) > 0 {
-			r.warn(r.entities[i].at, "%v is only partly in the file: relbus would add exchanges: %d, queues: %d, bindings: %d",
+			r.warn("partial", r.entities[i].at, "%v is only partly in the file: relbus would add exchanges: %d, queues: %d, bindings: %d",
 				change.Ref, len(missing.Exchanges), len(missing.Queues), len(missing.Bindings))
 		}
 	}
@@ -216,14 +216,14 @@ func (r *reader) compareWith(host *virtualHost, definitions []mapping.Definition
 func (r *reader) compareQueue(queue routing.Queue, ours routing.Table, at *tree.Location) {
 	switch helper, ok := naming.ParseHelper(queue.Name); {
 	case ok && helper.Role == naming.RoleSettings:
-		r.warn(at, "the broker has stored settings and rules, which a definitions file does not hold: export from the live broker to get them")
+		r.warn("stored-settings", at, "the broker has stored settings and rules, which a definitions file does not hold: export from the live broker to get them")
 	case ok:
 	case ours == nil:
-		r.warn(at, "the queue %.80q belongs to no subscription or queue entity, and is left out", queue.Name)
+		r.warn("stray-queue", at, "the queue %.80q belongs to no subscription or queue entity, and is left out", queue.Name)
 	default:
 		foreign := slices.DeleteFunc(slices.Sorted(maps.Keys(queue.Arguments)), func(key string) bool { return ours[key] == queue.Arguments[key] })
 		if len(foreign) > 0 {
-			r.warn(at, "the queue %.80q has arguments that are left out: %.60q", queue.Name, foreign)
+			r.warn("queue-arguments", at, "the queue %.80q has arguments that are left out: %.60q", queue.Name, foreign)
 		}
 	}
 }

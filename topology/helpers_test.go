@@ -3,6 +3,7 @@ package topology_test
 import (
 	"errors"
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -46,6 +47,46 @@ func refusal(t *testing.T, text string, options *topology.Options) *topology.Err
 		t.Fatalf("got %+v, %v; want a *topology.Error", file, err)
 	}
 	return located
+}
+
+// folder writes files into a new folder, which becomes the current one. It takes names and contents in turn.
+func folder(t *testing.T, files ...string) {
+	t.Helper()
+	t.Chdir(t.TempDir())
+	for pair := range slices.Chunk(files, 2) {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(pair[0]), 0o700), os.WriteFile(pair[0], []byte(pair[1]), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func load(t *testing.T, path string, options *topology.Options) *topology.File {
+	t.Helper()
+	file, err := topology.Load(path, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return file
+}
+
+// loadFaults also wants no secret in what would be printed. The tests' secrets all have "hunter2" in them.
+func loadFaults(t *testing.T, path string, options *topology.Options) []topology.Problem {
+	t.Helper()
+	file, err := topology.Load(path, options)
+	located, ok := errors.AsType[*topology.Error](err)
+	if !ok {
+		t.Fatalf("got %+v, %v; want a *topology.Error", file, err)
+	}
+	if text := fmt.Sprint(located.Problems, located.Warnings); strings.Contains(text, "hunter2") {
+		t.Errorf("a secret is printed: %s", text)
+	}
+	return located.Problems
+}
+
+// wantEntities compares with a topology in relbus's own format, without its version.
+func wantEntities(t *testing.T, got *topology.File, yaml string) {
+	t.Helper()
+	wantEqual(t, got.Topology, parse(t, "version: 1\n"+yaml, nil).Topology)
 }
 
 // wantTopology compares the entities' types and fields, not only what they mean.

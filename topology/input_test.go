@@ -69,11 +69,11 @@ func TestLimits(t *testing.T) {
 		"alias bomb":     {"a0: &a0 [x]\n" + numbered("a%[2]d: &a%[2]d [*a%[1]d, *a%[1]d, *a%[1]d]\n", 30), "aliases add more than 8 MiB"},
 		"alias chain":    {"a0: &a0 [x]\n" + numbered("a%[2]d: &a%[2]d [*a%[1]d]\n", 100), "nest more than 64 deep"},
 		"alias circle":   {"version: &a [*a]", `no anchor "a"`},
-		"doubled text":   {variables(`"xx"`, `"[concat(variables('v%[1]d'), variables('v%[1]d'))]"`, 50), "expands to more than 64 MiB"},
-		"doubled lists":  {variables(`[]`, `["[variables('v%[1]d')]", "[variables('v%[1]d')]"]`, 50), "expands to more than 64 MiB"},
+		"doubled text":   {variables(`"xx"`, `"[concat(variables('v%[1]d'), variables('v%[1]d'))]"`, 50), "expands to more than 256 MiB"},
+		"doubled lists":  {variables(`[]`, `["[variables('v%[1]d')]", "[variables('v%[1]d')]"]`, 50), "expands to more than 256 MiB"},
 		"long chain":     {variables(`{}`, `"[variables('v%[1]d')]"`, 900), "nest more than 256 deep"},
-		"vast padding":   {variables(`"[padLeft('', 9000000000000000000)]"`, "", 0), "expands to more than 64 MiB"},
-		"loops in loops": {`{"resources": [` + strings.Repeat(namespace, 5) + strings.Repeat("]}", 6), "expands to more than 64 MiB"},
+		"vast padding":   {variables(`"[padLeft('', 9000000000000000000)]"`, "", 0), "expands to more than 256 MiB"},
+		"loops in loops": {`{"resources": [` + strings.Repeat(namespace, 5) + strings.Repeat("]}", 6), "expands to more than 256 MiB"},
 	} {
 		t.Run(name, func(t *testing.T) { wantProblems(t, refusal(t, c[0], nil).Problems, c[1]) })
 	}
@@ -92,9 +92,11 @@ func TestLoadOfAMissingFile(t *testing.T) {
 }
 
 // checkAnyInput wants printable problems, and that what is accepted survives being written.
-func checkAnyInput(t *testing.T, text string) {
+func checkAnyInput(t *testing.T, text string) { checkAnyFile(t, "f", text) }
+
+func checkAnyFile(t *testing.T, name, text string) {
 	var problems []topology.Problem
-	file, err := topology.Parse("f", []byte(text), nil)
+	file, err := topology.Parse(name, []byte(text), nil)
 	if located, ok := errors.AsType[*topology.Error](err); ok {
 		problems = slices.Concat(located.Problems, located.Warnings)
 	} else if err != nil {

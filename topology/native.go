@@ -166,7 +166,7 @@ func (r *reader) nativeSubscription(topic string, n *tree.Node, f fields) {
 	case f["rules"] == nil:
 		e.takeEverything()
 	case f["rules"].Kind == tree.List && len(rules) == 0:
-		r.warn(f["rules"].At, `%v has an empty list of rules, so it gets no message: remove "rules" to take every message`, e.Ref)
+		r.warn("no-rules", f["rules"].At, `%v has an empty list of rules, so it gets no message: remove "rules" to take every message`, e.Ref)
 	}
 	for _, n := range rules {
 		faults := r.faults
@@ -247,7 +247,7 @@ func (r *reader) correlation(n *tree.Node, keys []correlationKey, ignored ...str
 		text := r.text(v)
 		switch earlier, isSet := c.System[k.field]; {
 		case text == "" && v.IsScalar() && r.isAzure():
-			r.warn(v.At, "%q is empty, so the filter does not test it", k.key)
+			r.warn("empty-test", v.At, "%q is empty, so the filter does not test it", k.key)
 		case isSet && earlier != text:
 			r.fail(v.At, "%s is given twice, under both of its names: keep one", k.field)
 		default:

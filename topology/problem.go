@@ -45,6 +45,8 @@ type Problem struct {
 	Place Place `json:"place,omitzero"`
 	// Message is one line that is safe to print.
 	Message string `json:"message"`
+	// Kind is shared by the warnings about a file that say the same of different places. An error has none.
+	Kind string `json:"kind,omitempty"`
 }
 
 // String gives "file:line:column: message (path)".
@@ -84,11 +86,11 @@ type problems []Problem
 
 func (p problems) isFull() bool { return len(p) > maxProblems }
 
-func (p *problems) add(at *tree.Location, format string, args ...any) {
+func (p *problems) add(kind string, at *tree.Location, format string, args ...any) {
 	if p.isFull() {
 		return
 	}
-	problem := Problem{Place: placeOf(at), Message: fmt.Sprintf(format, args...)}
+	problem := Problem{Place: placeOf(at), Message: fmt.Sprintf(format, args...), Kind: kind}
 	if !slices.Contains(*p, problem) {
 		*p = append(*p, problem)
 	}
@@ -99,7 +101,7 @@ func inOrder(list problems) []Problem {
 		return cmp.Or(cmp.Compare(a.Place.File, b.Place.File), cmp.Compare(a.Place.Line, b.Place.Line), cmp.Compare(a.Place.Column, b.Place.Column))
 	})
 	if list.isFull() {
-		list[maxProblems].Message = fmt.Sprintf("there are more, but only %d are listed", maxProblems)
+		list[maxProblems].Message, list[maxProblems].Kind = fmt.Sprintf("there are more, but only %d are listed", maxProblems), ""
 	}
 	return list
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,7 +22,7 @@ import (
 // a value give zero for a nil node, and for a wrong one, which they record.
 type reader struct {
 	options          Options
-	root             *tree.Node
+	name             string
 	format           Format
 	entities         []*entity
 	errors, warnings problems
@@ -58,12 +59,24 @@ func (e *entity) takeEverything() {
 
 func (r *reader) fail(at *tree.Location, format string, args ...any) {
 	r.faults++
-	r.errors.add(at, format, args...)
+	r.errors.add("", at, format, args...)
 }
 
-func (r *reader) warn(at *tree.Location, format string, args ...any) {
-	r.warnings.add(at, format, args...)
+func (r *reader) failAll(faults []*tree.Error) {
+	for _, fault := range faults {
+		r.fail(fault.At, "%s", fault.Message)
+	}
 }
+
+func (r *reader) warn(kind string, at *tree.Location, format string, args ...any) {
+	r.warnings.add(kind, at, format, args...)
+}
+
+func (r *reader) warnOfField(at *tree.Location, format string, args ...any) {
+	r.warn("unknown-field", at, format, args...)
+}
+
+func (r *reader) wholeFile() *tree.Location { return &tree.Location{File: r.name} }
 
 func (r *reader) wrong(n *tree.Node, want string) {
 	switch n.Kind {
@@ -124,7 +137,7 @@ func hint(word string, known []string) string {
 	if len(known) > 25 {
 		return fmt.Sprintf(": use one of %d, such as %.60q", len(known), known[:5])
 	}
-	return fmt.Sprintf(": use one of %.60q", known)
+	return fmt.Sprintf(": use one of %.160q", known)
 }
 
 func (r *reader) members(n *tree.Node) []tree.Field {
@@ -207,12 +220,21 @@ func (r *reader) count(n *tree.Node) int {
 	return int(number)
 }
 
+// timeSpan is .NET's form of a duration, d.hh:mm:ss, which ARM's first versions have.
+var timeSpan = regexp.MustCompile(`^(?:(\d+)\.)?([01]?\d|2[0-3]):([0-5]?\d)(?::([0-5]?\d(?:\.\d+)?))?$`)
+
 // duration gives zero for the service's "never".
 func (r *reader) duration(n *tree.Node) time.Duration {
 	if n == nil {
 		return 0
 	}
 	text := strings.TrimSpace(n.Text)
+	if r.isAzure() {
+		if n.Kind == tree.String && text == "" {
+			return 0
+		}
+		text = timeSpan.ReplaceAllString(text, "P0${1}DT${2}H${3}M0${4}S")
+	}
 	d, err := iso8601.Parse(text)
 	if err == nil && d == iso8601.Never {
 		return 0
@@ -255,7 +277,7 @@ func (r *reader) values(n *tree.Node) map[string]any {
 // choose picks the namespace or virtual host to read, of those that the file has.
 func (r *reader) choose(what, wanted string, names []string) (string, bool) {
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	file := &tree.Location{File: r.root.At.File}
+	file := r.wholeFile()
 	switch {
 	case len(names) == 0, slices.Contains(names, wanted):
 		return wanted, true

@@ -1,15 +1,15 @@
 package topology
 
 import (
+	"cmp"
+	"context"
 	_ "embed"
-	"errors"
-	"path/filepath"
+	"os"
 	"slices"
-	"strings"
 
 	"github.com/relbus/relbus/internal/format/textfile"
 	"github.com/relbus/relbus/mapping"
-	"github.com/relbus/relbus/topology/internal/tree"
+	"github.com/relbus/relbus/topology/internal/terraform"
 )
 
 // MaxFileSize is the most bytes that a file may have. For YAML it is 1 MiB.
@@ -29,19 +29,37 @@ const (
 	ARM Format = "arm"
 	// Definitions is RabbitMQ's definitions.json.
 	Definitions Format = "definitions"
+	// Bicep is a .bicep or .bicepparam file. It needs Microsoft's compiler, "bicep" or "az", on the PATH.
+	Bicep Format = "bicep"
+	// Terraform is a folder of .tf files, or one of them. A program that reads it
+	// must import package [github.com/relbus/relbus/topology/terraform].
+	Terraform Format = "terraform"
+	// TerraformState and TerraformPlan are what "terraform show -json" prints. A .tfstate file is the first too.
+	TerraformState Format = "terraform-state"
+	TerraformPlan  Format = "terraform-plan"
 )
+
+var formats = []Format{YAML, JSON, Emulator, ARM, Definitions, Bicep, Terraform, TerraformState, TerraformPlan}
 
 // Options supply what a file leaves open. One that does not apply to the file's format is an error.
 type Options struct {
-	// ParametersFile is the path of an ARM template's parameters file.
+	// ParametersFile is the path of a template's parameters, as JSON or a .bicepparam file, or of Terraform's variables.
 	ParametersFile string
-	// Parameters are values for an ARM template, and override ParametersFile.
-	// A parameter that is not a string is given as JSON: 5, true, ["a"].
+	// Parameters are values for a template's parameters or Terraform's variables, and override every
+	// file. One that is not a string is given as JSON: 5, true, ["a"]. Terraform takes HCL too.
 	Parameters map[string]string
-	// Namespace chooses among several in an ARM template or an emulator file.
+	// Namespace chooses among several Service Bus namespaces.
 	Namespace string
 	// VHost chooses among several virtual hosts in a definitions file.
 	VHost string
+	// Format overrides what the file's name and content say.
+	Format Format
+	// VarFiles are Terraform's .tfvars files. Each overrides those before it, and ParametersFile comes last.
+	VarFiles []string
+	// Tier is "Basic", "Standard" or "Premium": the sku of a namespace that the file uses, and does not define.
+	Tier string
+	// NoRestore keeps the Bicep compiler from downloading modules. Those in its cache are still used.
+	NoRestore bool
 }
 
 // File is a topology that was read and found free of errors.
@@ -53,33 +71,42 @@ type File struct {
 	Warnings []Problem
 }
 
-// Load reads the file at path as [Parse] does. If the file cannot be opened,
-// the error is the operating system's.
+// Load reads the file or Terraform folder at path as [Parse] does. If the file
+// cannot be opened, the error is the operating system's.
 func Load(path string, options *Options) (*File, error) {
+	return LoadContext(context.Background(), path, options)
+}
+
+// LoadContext is [Load], and stops compiling Bicep or evaluating Terraform when ctx ends.
+func LoadContext(ctx context.Context, path string, options *Options) (*File, error) {
+	r, err := newReader(path, options)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() && cmp.Or(r.options.Format, Terraform) == Terraform {
+		r.format = Terraform
+		return r.finish(r.readTerraform(ctx, terraform.Configuration{Folder: path}))
+	}
 	data, err := textfile.ReadBytes(path, MaxFileSize)
 	if err != nil {
 		return nil, err
 	}
-	return Parse(path, data, options)
+	// Where it lies, the compiler finds the modules beside it.
+	if r.format == Bicep && formatByName(path) == Bicep && len(data) <= MaxFileSize {
+		return r.finish(r.readBicep(ctx, path))
+	}
+	return r.finish(r.read(ctx, data))
 }
 
 // Parse reads and checks a topology in any [Format]. The name goes into each
-// [Place]. Options may be nil. A fault in the content gives an [*Error].
+// [Place], and its ending tells Bicep and Terraform from the rest. Bicep that has
+// local modules needs [Load]. Options may be nil. A fault in the content gives an [*Error].
 func Parse(name string, data []byte, options *Options) (*File, error) {
-	r := &reader{}
-	if options != nil {
-		r.options = *options
+	r, err := newReader(name, options)
+	if err != nil {
+		return nil, err
 	}
-	if root, syntax := r.document(name, data); root != nil {
-		if err := r.read(root, syntax); err != nil {
-			return nil, err
-		}
-	}
-	topology := r.check()
-	if len(r.errors) > 0 {
-		return nil, &Error{Format: r.format, Problems: inOrder(r.errors), Warnings: inOrder(r.warnings)}
-	}
-	return &File{Format: r.format, Topology: topology, Warnings: inOrder(r.warnings)}, nil
+	return r.finish(r.read(context.Background(), data))
 }
 
 //go:embed schema.json
@@ -87,88 +114,3 @@ var schema []byte
 
 // Schema returns the JSON Schema of relbus's own format, for editors to use.
 func Schema() []byte { return slices.Clone(schema) }
-
-// document parses a file's syntax. If it cannot, it records why and returns nil.
-func (r *reader) document(name string, data []byte) (*tree.Node, Format) {
-	text, err := textfile.Decode(data, MaxFileSize)
-	if encoding, ok := errors.AsType[*textfile.EncodingError](err); ok {
-		r.fail(&tree.Location{File: name, Line: encoding.Line, Column: encoding.Column}, "%s", encoding.Cause)
-		return nil, ""
-	} else if err != nil {
-		r.fail(&tree.Location{File: name}, "%v", err)
-		return nil, ""
-	}
-
-	start, extension := strings.TrimSpace(text), strings.ToLower(filepath.Ext(name))
-	if start == "" {
-		r.fail(&tree.Location{File: name}, `the file is empty: a topology starts with "version: 1"`)
-		return nil, ""
-	}
-	var root *tree.Node
-	var fault *tree.Error
-	syntax := JSON
-	mayBeJSON := strings.ContainsAny(start[:1], "{[/") || extension == ".json"
-	if mayBeJSON {
-		root, fault = tree.ParseJSON(name, text)
-	}
-	if !mayBeJSON || fault != nil && (extension == ".yaml" || extension == ".yml") {
-		syntax = YAML
-		root, fault = tree.ParseYAML(name, text)
-	}
-	if fault != nil {
-		r.fail(fault.At, "%s", fault.Message)
-	}
-	return root, syntax
-}
-
-// detect returns "" for a file that is no topology.
-func detect(root *tree.Node, syntax Format) Format {
-	has := func(keys ...string) bool {
-		return slices.ContainsFunc(keys, func(key string) bool { return root.Get(key) != nil })
-	}
-	switch {
-	case has("UserConfig"):
-		return Emulator
-	case has("resources"):
-		return ARM
-	case has("rabbit_version", "rabbitmq_version", "exchanges", "bindings", "vhosts") && !has("version"):
-		return Definitions
-	case has("version", "topics", "subscriptions", "queues"):
-		return syntax
-	default:
-		return ""
-	}
-}
-
-func (r *reader) read(root *tree.Node, syntax Format) error {
-	r.root, r.format = root, detect(root, syntax)
-	switch r.format {
-	case YAML, JSON:
-		r.readNative(root)
-	case Emulator:
-		r.readEmulator(root)
-	case ARM:
-		if err := r.readARM(root); err != nil {
-			return err
-		}
-	case Definitions:
-		r.readDefinitions(root)
-	default:
-		if root.Get("parameters") != nil {
-			r.fail(root.At, "this looks like the parameters of an ARM template: read the template, and give this as its parameters file")
-		} else {
-			r.fail(root.At, `this is no topology: expected "version: 1", an emulator's "UserConfig", an ARM template's "resources" or RabbitMQ's "exchanges"`)
-		}
-		return nil
-	}
-
-	refuse := func(isSet bool, option string, formats ...Format) {
-		if isSet && !slices.Contains(formats, r.format) {
-			r.fail(&tree.Location{File: root.At.File}, "a file of the format %q has no %s: leave that option out", r.format, option)
-		}
-	}
-	refuse(r.options.ParametersFile != "" || len(r.options.Parameters) > 0, "parameters", ARM)
-	refuse(r.options.Namespace != "", "namespace to choose", ARM, Emulator)
-	refuse(r.options.VHost != "", "virtual host to choose", Definitions)
-	return nil
-}

@@ -9,20 +9,28 @@ import (
 )
 
 var collectionFunctions = map[string]function{
-	indexOperator:  {2, 2, false, index},
-	"tryget":       {2, many, false, tryGet},
-	"createarray":  {0, many, true, func(c *call) *tree.Node { return tree.NewList(c.args...) }},
-	"createobject": {0, many, true, createObject},
-	"length":       {1, 1, false, func(c *call) *tree.Node { return tree.NewInt(c.length()) }},
-	"empty":        {1, 1, false, func(c *call) *tree.Node { return tree.NewBool(c.length() == 0) }},
-	"take":         {2, 2, false, func(c *call) *tree.Node { return c.part(0, c.integer(1)) }},
-	"skip":         {2, 2, false, func(c *call) *tree.Node { return c.part(c.integer(1), c.length()) }},
-	"first":        {1, 1, false, func(c *call) *tree.Node { return only(c.part(0, 1)) }},
-	"last":         {1, 1, false, func(c *call) *tree.Node { return only(c.part(c.length()-1, c.length())) }},
-	"contains":     {2, 2, false, contains},
-	"range":        {2, 2, false, integers},
-	"union":        {2, many, false, union},
-	"items":        {1, 1, false, items},
+	indexOperator:     {2, 2, false, index},
+	"tryget":          {2, many, false, tryGet},
+	"createarray":     {0, many, true, func(c *call) *tree.Node { return tree.NewList(c.args...) }},
+	"createobject":    {0, many, true, createObject},
+	"length":          {1, 1, false, func(c *call) *tree.Node { return tree.NewInt(c.length()) }},
+	"empty":           {1, 1, true, func(c *call) *tree.Node { return tree.NewBool(!isSomething(c.args[0]) && c.length() == 0) }},
+	"take":            {2, 2, false, func(c *call) *tree.Node { return c.part(0, c.integer(1)) }},
+	"skip":            {2, 2, false, func(c *call) *tree.Node { return c.part(c.integer(1), c.length()) }},
+	"first":           {1, 1, false, func(c *call) *tree.Node { return only(c.part(0, 1)) }},
+	"last":            {1, 1, false, func(c *call) *tree.Node { return only(c.part(c.length()-1, c.length())) }},
+	"contains":        {2, 2, false, contains},
+	"range":           {2, 2, false, integers},
+	"union":           {2, many, false, union},
+	"items":           {1, 1, false, items},
+	"objectkeys":      {1, 1, false, objectKeys},
+	"intersection":    {2, many, false, intersection},
+	"distinct":        {1, 1, false, union},
+	"shallowmerge":    {1, 1, false, shallowMerge},
+	"indexof":         {2, 2, false, func(c *call) *tree.Node { return c.position(false) }},
+	"lastindexof":     {2, 2, false, func(c *call) *tree.Node { return c.position(true) }},
+	"indexfromend":    {2, 2, false, fromEnd(index)},
+	"tryindexfromend": {2, many, false, fromEnd(tryGet)},
 	"array": {1, 1, false, func(c *call) *tree.Node {
 		if c.args[0].Kind == tree.List {
 			return c.args[0]
@@ -41,7 +49,7 @@ var collectionFunctions = map[string]function{
 func (c *call) element(from *tree.Node, i int) *tree.Node {
 	switch from.Kind {
 	case tree.Unresolved:
-		return whole(from)
+		return c.derivedFrom(from)
 	case tree.List:
 		if n := c.integer(i); n >= 0 && n < int64(len(from.Items)) {
 			return from.Items[n]
@@ -50,8 +58,11 @@ func (c *call) element(from *tree.Node, i int) *tree.Node {
 		c.afford(len(from.Fields))
 		for _, field := range from.Fields {
 			if strings.EqualFold(field.Key, c.text(i)) {
-				return field.Value
+				return c.force(field.Value)
 			}
+		}
+		if other := c.otherFields[from]; other != nil {
+			return c.derivedFrom(other)
 		}
 	}
 	return nil
@@ -80,6 +91,14 @@ func tryGet(c *call) *tree.Node {
 	return value
 }
 
+// fromEnd makes the ^ operator of an ordinary index.
+func fromEnd(get func(*call) *tree.Node) func(*call) *tree.Node {
+	return func(c *call) *tree.Node {
+		c.args[1] = tree.NewInt(int64(len(c.args[0].Items)) - c.integer(1))
+		return get(c)
+	}
+}
+
 func createObject(c *call) *tree.Node {
 	if len(c.args)%2 != 0 {
 		return c.refuse("it needs a value for each key")
@@ -93,7 +112,7 @@ func createObject(c *call) *tree.Node {
 
 func (c *call) length() int64 {
 	n := c.args[0]
-	if n.Kind == tree.Number || n.Kind == tree.Bool {
+	if n.Kind == tree.Number || n.Kind == tree.Bool || n.Kind == tree.Unresolved {
 		c.wrong(n, "text, a list or an object")
 	}
 	return int64(utf8.RuneCountInString(n.Text) + len(n.Items) + len(n.Fields))
@@ -183,18 +202,14 @@ func (c *call) merged(under, over *tree.Node) *tree.Node {
 	if under.Kind != tree.Object || over.Kind != tree.Object || !c.afford(valueCost*(1+len(under.Fields)+len(over.Fields))) {
 		return over
 	}
-	result := &tree.Node{Kind: tree.Object, At: c.at}
-	positions := map[string]int{}
+	result := newObjectBuilder(c.at)
 	for _, field := range slices.Concat(under.Fields, over.Fields) {
-		key := strings.ToLower(field.Key)
-		if i, ok := positions[key]; ok {
-			result.Fields[i].Value = c.merged(result.Fields[i].Value, field.Value)
-		} else {
-			positions[key] = len(result.Fields)
-			result.Fields = append(result.Fields, field)
+		if earlier := result.get(field.Key); earlier != nil {
+			field.Value = c.merged(earlier, field.Value)
 		}
+		result.set(field.Key, field.Value)
 	}
-	return result
+	return result.Node
 }
 
 func items(c *call) *tree.Node {
@@ -212,4 +227,105 @@ func items(c *call) *tree.Node {
 		list.Items = append(list.Items, item.Add("key", &tree.Node{Kind: tree.String, Text: field.Key, At: field.At}).Add("value", field.Value))
 	}
 	return list
+}
+
+func objectKeys(c *call) *tree.Node {
+	list := tree.NewList()
+	for _, item := range items(c).Members() {
+		list.Items = append(list.Items, item.Get("key"))
+	}
+	return list
+}
+
+func shallowMerge(c *call) *tree.Node {
+	result := newObjectBuilder(c.at)
+	for _, object := range c.list(0) {
+		for _, field := range c.fields(object) {
+			result.set(field.Key, field.Value)
+		}
+	}
+	return result.Node
+}
+
+func intersection(c *call) *tree.Node {
+	// An object's members are its fields, so they are compared as objects of one field.
+	members := func(n *tree.Node) []*tree.Node {
+		if c.args[0].Kind != tree.Object {
+			return c.items(n)
+		}
+		var singles []*tree.Node
+		for _, field := range c.fields(n) {
+			singles = append(singles, tree.NewObject().Add(field.Key, field.Value))
+		}
+		return singles
+	}
+	// holders counts the arguments, from the first on, that all have a member.
+	holders, result := map[string]int{}, &tree.Node{Kind: c.args[0].Kind}
+	for i, argument := range c.args[1:] {
+		for _, member := range members(argument) {
+			if identity := c.identity(member); holders[identity] == i {
+				holders[identity]++
+			}
+		}
+	}
+	for _, member := range members(c.args[0]) {
+		identity := c.identity(member)
+		if holders[identity] != len(c.args)-1 {
+			continue
+		}
+		if delete(holders, identity); result.Kind == tree.Object {
+			result.Fields = append(result.Fields, member.Fields...)
+		} else {
+			result.Items = append(result.Items, member)
+		}
+	}
+	return result
+}
+
+// position finds an item in a list, or a text in another whatever their case.
+func (c *call) position(last bool) *tree.Node {
+	found := -1
+	if c.args[0].Kind == tree.List {
+		wanted := c.identity(c.args[1])
+		for i, item := range c.list(0) {
+			if (found < 0 || last) && c.identity(item) == wanted {
+				found = i
+			}
+		}
+		return tree.NewInt(int64(found))
+	}
+	text, find := strings.ToLower(c.text(0)), strings.Index
+	if last {
+		find = strings.LastIndex
+	}
+	if found = find(text, strings.ToLower(c.text(1))); found > 0 {
+		found = utf8.RuneCountInString(text[:found])
+	}
+	return tree.NewInt(int64(found))
+}
+
+// objectBuilder makes an object whose keys ignore case.
+type objectBuilder struct {
+	*tree.Node
+	positions map[string]int
+}
+
+func newObjectBuilder(at *tree.Location) objectBuilder {
+	return objectBuilder{&tree.Node{Kind: tree.Object, At: at}, map[string]int{}}
+}
+
+func (b objectBuilder) get(key string) *tree.Node {
+	if i, ok := b.positions[strings.ToLower(key)]; ok {
+		return b.Fields[i].Value
+	}
+	return nil
+}
+
+func (b objectBuilder) set(key string, value *tree.Node) {
+	if i, ok := b.positions[strings.ToLower(key)]; ok {
+		b.Fields[i].Value = value
+		return
+	}
+	b.positions[strings.ToLower(key)] = len(b.Fields)
+	b.Add(key, value)
 }

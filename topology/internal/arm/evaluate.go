@@ -1,6 +1,7 @@
 package arm
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -24,9 +25,11 @@ const many = 1 << 30
 // that is wrong, so that a function need not check each.
 type call struct {
 	scope
-	name    string
-	at      *tree.Location
-	args    []*tree.Node
+	name string
+	at   *tree.Location
+	args []*tree.Node
+	// written has the arguments before evaluation, which is how a lambda is used.
+	written []expression
 	failure *tree.Node
 }
 
@@ -37,8 +40,15 @@ func (s scope) evaluate(e expression, at *tree.Location) *tree.Node {
 		return abandoned
 	}
 	result := e.literal
+	// Bicep writes a loop's whole collection out again wherever an item is used.
+	isConstant := result == nil && len(e.needs) == 0 && e.source != ""
+	if isConstant {
+		result = s.collections[e.source]
+	}
 	if result == nil {
-		result = s.call(e, at)
+		if result = s.call(e, at); isConstant && (result.Kind == tree.List || result.Kind == tree.Object) {
+			s.collections[e.source] = result
+		}
 	}
 	if result.At == nil && result != abandoned {
 		result.At = at
@@ -47,24 +57,18 @@ func (s scope) evaluate(e expression, at *tree.Location) *tree.Node {
 }
 
 func (s scope) call(e expression, at *tree.Location) *tree.Node {
-	c := &call{scope: s, name: e.function, at: at}
+	c := &call{scope: s, name: e.function, at: at, written: e.arguments}
 	f, ok := functions[strings.ToLower(e.function)]
 	if !ok {
-		advice := hint(strings.ToLower(e.function), functionNames)
-		if advice == "" {
-			advice = ": write the value out, or make it a parameter and give that"
-		}
-		s.spend(at, valueCost*len(functionNames))
-		return s.unresolved(at, e.function, "the function %.60q cannot be evaluated outside Azure%s", e.function, advice)
+		f = function{0, many, true, userFunction}
 	}
 	if len(e.arguments) < f.least || len(e.arguments) > f.most {
 		return c.refuse("it does not take %d arguments", len(e.arguments))
 	}
-	// Unresolved values are harmless until used, so even if() can evaluate all of its arguments.
-	for _, argument := range e.arguments {
-		value := s.evaluate(argument, at)
-		if value.Kind == tree.Unresolved && !f.lenient {
-			return whole(value)
+	for i, argument := range e.arguments {
+		value := unevaluated
+		if !argument.isLambda() && !c.isBranchNotTaken(i) {
+			value = s.evaluate(argument, at)
 		}
 		s.spend(at, len(value.Text))
 		c.args = append(c.args, value)
@@ -72,11 +76,41 @@ func (s scope) call(e expression, at *tree.Location) *tree.Node {
 	if s.runaway != nil {
 		return abandoned
 	}
+	if i := slices.IndexFunc(c.args, isUnresolved); i >= 0 && !f.lenient {
+		return c.derivedFrom(c.args[i])
+	}
 	result := f.run(c)
 	if c.failure != nil {
 		return c.failure
 	}
 	return result
+}
+
+// unevaluated stands for an argument that is evaluated later, or never.
+var unevaluated = &tree.Node{At: &tree.Location{}}
+
+func (c *call) isBranchNotTaken(i int) bool {
+	if i == 0 || !strings.EqualFold(c.name, "if") {
+		return false
+	}
+	condition, ok := truth(c.args[0])
+	return !ok || condition != (i == 1)
+}
+
+// onlyInAzure is the result of a function that needs a deployment.
+func (c *call) onlyInAzure() *tree.Node {
+	advice := ": write the value out, or make it a parameter and give that"
+	if name := strings.ToLower(c.name); !slices.Contains(deploymentFunctions, name) && functions[name].run == nil {
+		c.spend(c.at, valueCost*len(functionNames))
+		advice = cmp.Or(hint(name, functionNames), advice)
+	}
+	return c.derivedFrom(c.unresolved(c.at, c.name, "the function %.60q cannot be evaluated outside Azure%s", c.name, advice))
+}
+
+// deploymentFunctions are known to exist, so that none is taken for a misspelling.
+var deploymentFunctions = []string{
+	"uniquestring", "guid", "newguid", "utcnow", "deployment", "deployer", "resourcegroup", "subscription",
+	"tenant", "managementgroup", "environment", "listkeys", "resourceinfo", "uri",
 }
 
 func (c *call) refuse(format string, args ...any) *tree.Node {
@@ -104,7 +138,7 @@ func (c *call) afford(work int) bool {
 
 func (c *call) wrong(n *tree.Node, want string) {
 	if n.Kind == tree.Unresolved {
-		c.failWith(whole(n))
+		c.failWith(c.derivedFrom(n))
 	} else {
 		c.refuse("it needs %s, and was given %v", want, n.Kind)
 	}
@@ -145,14 +179,26 @@ func truth(n *tree.Node) (value, ok bool) {
 	return value, value || strings.EqualFold(n.Text, "false")
 }
 
-func (c *call) list(i int) []*tree.Node {
-	if c.args[i].Kind != tree.List {
-		c.wrong(c.args[i], "a list")
+func (c *call) list(i int) []*tree.Node { return c.items(c.args[i]) }
+
+func (c *call) items(n *tree.Node) []*tree.Node {
+	if n.Kind != tree.List {
+		c.wrong(n, "a list")
 	}
-	if !c.afford(valueCost * len(c.args[i].Items)) {
+	if !c.afford(valueCost * len(n.Items)) {
 		return nil
 	}
-	return c.args[i].Items
+	return n.Items
+}
+
+func (c *call) fields(n *tree.Node) []tree.Field {
+	if n.Kind != tree.Object {
+		c.wrong(n, "an object")
+	}
+	if !c.afford(valueCost * len(n.Fields)) {
+		return nil
+	}
+	return n.Fields
 }
 
 // json is a value's text, and so what tells it from other values.
@@ -162,7 +208,9 @@ func (c *call) json(n *tree.Node) string {
 		return ""
 	}
 	text, err := tree.JSON(n)
-	if err != nil {
+	if unknown := firstUnresolved(n); unknown != nil {
+		c.wrong(unknown, "")
+	} else if err != nil {
 		c.refuse("%v", err)
 	}
 	return string(text)
@@ -203,6 +251,8 @@ func init() {
 	maps.Copy(functions, logicFunctions)
 	maps.Copy(functions, textFunctions)
 	maps.Copy(functions, collectionFunctions)
+	maps.Copy(functions, lambdaFunctions)
+	maps.Copy(functions, referenceFunctions)
 	functionNames = slices.Sorted(maps.Keys(functions))
 }
 
@@ -216,7 +266,7 @@ func copyIndex(c *call) *tree.Node {
 		}
 	}
 	for _, l := range slices.Backward(c.loops) {
-		if name == "" && l.ofResource || name != "" && strings.EqualFold(l.name, name) {
+		if name == "" && l.isUnnamed || name != "" && strings.EqualFold(l.name, name) {
 			return tree.NewInt(int64(l.index) + offset)
 		}
 	}

@@ -3,6 +3,7 @@ package arm
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -15,7 +16,55 @@ type expression struct {
 	literal   *tree.Node
 	function  string
 	arguments []expression
+	// source is how a call is written.
+	source string
+	// needs has the lambda variables that it takes from outside, and loopIndex if it differs in each turn of a loop.
+	needs []string
 }
+
+const loopIndex = "#"
+
+func newCall(function, source string, arguments ...expression) expression {
+	e := expression{function: function, source: source, arguments: arguments}
+	for _, argument := range arguments {
+		for _, name := range argument.needs {
+			if !slices.Contains(e.needs, name) {
+				e.needs = append(e.needs, name)
+			}
+		}
+	}
+	switch strings.ToLower(function) {
+	case "copyindex":
+		e.needs = append(e.needs, loopIndex)
+	case "lambdavariables":
+		if len(arguments) > 0 {
+			e.needs = append(e.needs, arguments[0].variableName())
+		}
+	case "lambda":
+		for _, parameter := range arguments[:max(0, len(arguments)-1)] {
+			if name := parameter.variableName(); name != loopIndex {
+				e.needs = slices.DeleteFunc(e.needs, func(needed string) bool { return needed == name })
+			}
+		}
+	}
+	if len(e.needs) > mostNeeds {
+		e.needs = []string{loopIndex}
+	}
+	return e
+}
+
+// mostNeeds keeps parsing linear. An expression that needs more is never taken for constant.
+const mostNeeds = 16
+
+// variableName gives loopIndex for a name that is computed, and so may be any.
+func (e expression) variableName() string {
+	if e.literal == nil {
+		return loopIndex
+	}
+	return strings.ToLower(e.literal.Text)
+}
+
+func (e expression) isLambda() bool { return strings.EqualFold(e.function, "lambda") }
 
 const indexOperator = "[]"
 
@@ -36,6 +85,9 @@ func (p *parser) accept(token string) bool {
 	return found
 }
 
+// since returns what has been read since rest was start.
+func (p *parser) since(start string) string { return start[:len(start)-len(p.rest)] }
+
 func (p *parser) expected(what string) error {
 	if p.rest == "" {
 		return fmt.Errorf("it ends where it needs %s", what)
@@ -53,6 +105,7 @@ func (p *parser) expression(depth int) (expression, error) {
 	if depth > MaxDepth {
 		return expression{}, fmt.Errorf("calls nest more than %d deep, which is the limit", MaxDepth)
 	}
+	start := p.rest
 	e, err := p.operand(depth)
 	for err == nil {
 		var index expression
@@ -68,7 +121,7 @@ func (p *parser) expression(depth int) (expression, error) {
 		default:
 			return e, nil
 		}
-		e = expression{function: indexOperator, arguments: []expression{e, index}}
+		e = newCall(indexOperator, p.since(start), e, index)
 	}
 	return e, err
 }
@@ -77,6 +130,7 @@ func (p *parser) operand(depth int) (expression, error) {
 	if p.accept("'") {
 		return p.quoted()
 	}
+	start := p.rest
 	name := p.word()
 	if number, err := strconv.ParseInt(name, 10, 64); err == nil {
 		return expression{literal: tree.NewInt(number)}, nil
@@ -104,7 +158,7 @@ func (p *parser) operand(depth int) (expression, error) {
 		}
 		call.arguments = append(call.arguments, argument)
 	}
-	return call, nil
+	return newCall(name, p.since(start), call.arguments...), nil
 }
 
 func (p *parser) quoted() (expression, error) {

@@ -31,7 +31,11 @@ var logicFunctions = map[string]function{
 		return tree.NewBool(c.boolean(0))
 	}},
 
-	"equals":          {2, 2, false, func(c *call) *tree.Node { return tree.NewBool(c.identity(c.args[0]) == c.identity(c.args[1])) }},
+	"fail": {1, 1, false, func(c *call) *tree.Node {
+		return c.unresolved(c.at, c.name, "the template refuses its parameters: %.300q", c.text(0))
+	}},
+
+	"equals":          {2, 2, true, equals},
 	"less":            {2, 2, false, func(c *call) *tree.Node { return tree.NewBool(c.order() < 0) }},
 	"lessorequals":    {2, 2, false, func(c *call) *tree.Node { return tree.NewBool(c.order() <= 0) }},
 	"greater":         {2, 2, false, func(c *call) *tree.Node { return tree.NewBool(c.order() > 0) }},
@@ -60,6 +64,15 @@ func decidedBy(decisive bool) func(*call) *tree.Node {
 		}
 		return tree.NewBool(!decisive)
 	}
+}
+
+func equals(c *call) *tree.Node {
+	isNothing := func(n *tree.Node) bool { return n.Kind == tree.Null || n.Kind == tree.String && n.Text == "" }
+	a, b := c.args[0], c.args[1]
+	if isNothing(a) && isSomething(b) || isNothing(b) && isSomething(a) {
+		return tree.NewBool(false)
+	}
+	return tree.NewBool(c.identity(a) == c.identity(b))
 }
 
 func (c *call) order() int {

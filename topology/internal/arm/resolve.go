@@ -1,7 +1,6 @@
 package arm
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,7 +13,7 @@ const (
 	// MaxCopies is Azure's own limit on a loop.
 	MaxCopies = 800
 	// MaxWork counts the bytes of text that are read or built, and valueCost for each value.
-	MaxWork = 64 << 20
+	MaxWork = 256 << 20
 	// MaxDepth is how deep values, calls and references may nest, all together.
 	MaxDepth  = 256
 	valueCost = 64
@@ -42,30 +41,11 @@ func (x *expansion) within(at *tree.Location, depth int) bool {
 	return x.runaway == nil
 }
 
-// abandoned is the value of everything once a limit is passed.
-var abandoned = &tree.Node{Kind: tree.Unresolved}
-
-func (x *expansion) unresolved(at *tree.Location, label, format string, args ...any) *tree.Node {
-	n := &tree.Node{Kind: tree.Unresolved, Text: fmt.Sprintf(format, args...), At: at}
-	x.spend(at, valueCost+len(n.Text))
-	x.labels[n] = label
-	return n
-}
-
-// pieces returns the known and unknown parts of a text. Its namespace is often
-// the only part of a resource's name that is unknown, and the rest is all we need.
-func pieces(n *tree.Node) []*tree.Node {
-	if n.Kind == tree.Unresolved && len(n.Items) > 0 {
-		return n.Items
-	}
-	return []*tree.Node{n}
-}
-
 // resolve returns n with its expressions evaluated and its loops unrolled.
 func (s scope) resolve(n *tree.Node) *tree.Node {
 	s.depth++
 	defer func() { s.depth-- }()
-	if !s.within(n.At, s.depth) || !s.spend(n.At, valueCost+len(n.Text)) {
+	if !s.within(n.At, s.depth) || !s.spend(n.At, valueCost) {
 		return abandoned
 	}
 	switch n.Kind {
@@ -91,9 +71,16 @@ func (s scope) resolveText(n *tree.Node) *tree.Node {
 	case strings.HasPrefix(n.Text, "[["):
 		return &tree.Node{Kind: tree.String, Text: n.Text[1:], At: n.At}
 	}
-	e, err := parseExpression(n.Text[1 : len(n.Text)-1])
-	if err != nil {
-		return s.unresolved(n.At, "expression", "this expression cannot be read: %v", err)
+	e, isParsed := s.parsed[n]
+	if !isParsed {
+		if !s.spend(n.At, len(n.Text)) {
+			return abandoned
+		}
+		var err error
+		if e, err = parseExpression(n.Text[1 : len(n.Text)-1]); err != nil {
+			return s.unresolved(n.At, "expression", "this expression cannot be read: %v", err)
+		}
+		s.parsed[n] = e
 	}
 	return s.evaluate(e, n.At)
 }
@@ -103,7 +90,7 @@ func (s scope) resolveObject(n *tree.Node) *tree.Node {
 	for _, field := range n.Fields {
 		if isLoops(field) {
 			for _, loop := range field.Value.Items {
-				object.Add(loop.Get("name").Text, s.repeat(loop))
+				object.Add(loop.Get("name").Text, s.repeat(loop, false))
 			}
 			continue
 		}
@@ -119,20 +106,10 @@ func (s scope) resolveObject(n *tree.Node) *tree.Node {
 	return object
 }
 
-// whole drops what is known of an unresolved text, for a use that does not keep it.
-func whole(n *tree.Node) *tree.Node {
-	for _, piece := range pieces(n) {
-		if piece.Kind == tree.Unresolved {
-			return piece
-		}
-	}
-	return n
-}
-
 type loop struct {
-	name       string
-	index      int
-	ofResource bool
+	name      string
+	index     int
+	isUnnamed bool
 }
 
 // isLoops recognises the field that builds an object's lists by loops.
@@ -142,7 +119,7 @@ func isLoops(field tree.Field) bool {
 }
 
 // iterations returns one scope for each turn of a loop, or an unresolved value that says why not.
-func (s scope) iterations(declaration *tree.Node, ofResource bool) (turns []scope, failure *tree.Node) {
+func (s scope) iterations(declaration *tree.Node, isUnnamed bool) (turns []scope, failure *tree.Node) {
 	countNode := s.member(declaration, "count")
 	if countNode.Kind == tree.Unresolved {
 		return nil, whole(countNode)
@@ -157,14 +134,15 @@ func (s scope) iterations(declaration *tree.Node, ofResource bool) (turns []scop
 	name := s.member(declaration, "name").Text
 	for i := range count {
 		turn := s
-		turn.loops = append(slices.Clip(s.loops), loop{name, i, ofResource})
+		turn.loops = append(slices.Clip(s.loops), loop{name, i, isUnnamed})
 		turns = append(turns, turn)
 	}
 	return turns, nil
 }
 
-func (s scope) repeat(declaration *tree.Node) *tree.Node {
-	turns, failure := s.iterations(declaration, false)
+// repeat builds a list by a loop. Only an output's loop, like a resource's, is unnamed in copyIndex().
+func (s scope) repeat(declaration *tree.Node, isUnnamed bool) *tree.Node {
+	turns, failure := s.iterations(declaration, isUnnamed)
 	if failure != nil {
 		return failure
 	}

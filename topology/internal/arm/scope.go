@@ -13,9 +13,24 @@ import (
 // scope is what an expression can refer to.
 type scope struct {
 	*expansion
-	at                    *tree.Location
+	*frame
+	loops []loop
+	// bindings are the variables of the lambdas around the expression.
+	bindings *binding
+}
+
+// frame is one use of a template, with its own parameters.
+type frame struct {
+	template              *tree.Node
 	parameters, variables symbols
-	loops                 []loop
+	// caller is set in a user's function, which has its own parameters and its template's variables.
+	caller *frame
+	// collections has the lists and objects that constant expressions gave, by their source.
+	collections map[string]*tree.Node
+	// modules has the scopes of the nested templates, which both their resources and their outputs use.
+	modules map[turn]scope
+	// targets has what reference() can name. It is filled at the first call.
+	targets map[string][]target
 }
 
 // symbols are by name in lower case.
@@ -26,16 +41,22 @@ type symbol struct {
 	name        string
 	declaration *tree.Node
 	isLoop      bool
-	value       *tree.Node
-	computing   bool
+	// given is what a module's caller passes, or nil. It is evaluated at the first use too.
+	given     func() *tree.Node
+	value     *tree.Node
+	computing bool
 }
 
 func (s symbols) declare(name string, declaration *tree.Node, isLoop bool) {
 	s[strings.ToLower(name)] = &symbol{name: name, declaration: declaration, isLoop: isLoop}
 }
 
+func newFrame(template *tree.Node) *frame {
+	return &frame{template: template, parameters: symbols{}, variables: symbols{}, collections: map[string]*tree.Node{}, modules: map[turn]scope{}}
+}
+
 func (x *expansion) newScope(template *tree.Node) scope {
-	s := scope{expansion: x, at: template.At, parameters: symbols{}, variables: symbols{}}
+	s := scope{expansion: x, frame: newFrame(template)}
 	if declared := template.Get("parameters"); declared != nil {
 		for _, field := range declared.Fields {
 			s.parameters.declare(field.Key, field.Value, false)
@@ -57,7 +78,7 @@ func (x *expansion) newScope(template *tree.Node) scope {
 }
 
 func (s scope) hintAmong(name string, declared symbols) string {
-	if !s.spend(s.at, valueCost*len(declared)) {
+	if !s.spend(s.template.At, valueCost*len(declared)) {
 		return ""
 	}
 	var names []string
@@ -99,31 +120,52 @@ func (s scope) supply(given *tree.Node) {
 		return
 	}
 	for _, field := range given.Fields {
-		parameter := s.declared(field.Key, field.At)
-		switch {
-		case parameter == nil:
-		case field.Value.Kind == tree.Unresolved:
-			parameter.value = field.Value
-		case field.Value.Get("value") != nil:
-			if value := field.Value.Get("value"); value.Kind != tree.Null {
-				parameter.value = value
-			}
-		case field.Value.Get("reference") != nil:
-			parameter.value = s.unresolved(field.At, field.Key, "parameter %.60q comes from a key vault: give its value instead", field.Key)
-		default:
-			s.fail(field.At, `parameter %.60q needs the form {"value": …}`, field.Key)
+		if parameter := s.declared(field.Key, field.At); parameter != nil {
+			parameter.value = s.givenValue(field, field.Value)
 		}
 	}
+}
+
+// supplyFrom takes a module's parameters, which are expressions of its caller.
+func (s scope) supplyFrom(caller scope, given *tree.Node) {
+	if given.Kind != tree.Object {
+		s.supply(caller.resolve(given))
+		return
+	}
+	for _, field := range given.Fields {
+		if parameter := s.declared(field.Key, field.At); parameter != nil {
+			parameter.given = func() *tree.Node { return s.givenValue(field, caller.resolve(field.Value)) }
+		}
+	}
+}
+
+// givenValue unwraps {"value": …}. It returns nil if the parameter is to have its default.
+func (s scope) givenValue(field tree.Field, wrapped *tree.Node) *tree.Node {
+	switch value := wrapped.Get("value"); {
+	case wrapped.Kind == tree.Unresolved:
+		return wrapped
+	case value != nil && value.Kind != tree.Null:
+		return value
+	case value != nil:
+	case wrapped.Get("reference") != nil:
+		return s.unresolved(field.At, field.Key, "parameter %.60q comes from a key vault: give its value instead", field.Key)
+	case wrapped.Get("expression") != nil:
+		return s.unresolved(field.At, field.Key, "parameter %.60q is computed by the tool that deploys it: give its value instead", field.Key)
+	default:
+		s.fail(field.At, `parameter %.60q needs the form {"value": …}`, field.Key)
+	}
+	return nil
 }
 
 // supplyText takes parameters as typed on a command line: JSON, unless they are strings.
 func (s scope) supplyText(values map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		parameter := s.declared(name, &tree.Location{File: s.at.File})
+		parameter := s.declared(name, &tree.Location{File: s.template.At.File})
 		if parameter == nil {
 			continue
 		}
-		at, kind := parameter.declaration.At, parameter.typeName()
+		at := parameter.declaration.At
+		kind, _ := s.typeOf(parameter.declaration)
 		if strings.HasSuffix(kind, "string") {
 			parameter.value = &tree.Node{Kind: tree.String, Text: values[name], At: at}
 			continue
@@ -139,26 +181,43 @@ func (s scope) supplyText(values map[string]string) {
 
 var parameterKinds = map[string]tree.Kind{"int": tree.Number, "bool": tree.Bool, "array": tree.List, "object": tree.Object}
 
-func (p *symbol) typeName() string {
-	if name := p.declaration.Get("type"); name != nil {
-		return strings.ToLower(name.Text)
+// typeOf gives a declaration's type in lower case, following each $ref into the template's definitions.
+func (s scope) typeOf(declaration *tree.Node) (name string, isNullable bool) {
+	for range tree.MaxDepth {
+		isNullable = isNullable || declaration.Get("nullable").IsTrue()
+		pointer, ok := strings.CutPrefix(declaration.TextOf("$ref"), "#/")
+		if !ok {
+			break
+		}
+		declaration = s.template
+		for step := range strings.SplitSeq(pointer, "/") {
+			declaration = declaration.Exact(pointerEscapes.Replace(step))
+		}
 	}
-	return ""
+	return strings.ToLower(declaration.TextOf("type")), isNullable
 }
+
+var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
 
 func (s scope) parameter(name string, at *tree.Location) *tree.Node {
 	p := s.parameters[strings.ToLower(name)]
-	switch {
-	case p == nil:
+	if p == nil {
 		return s.unresolved(at, name, "the template has no parameter %.60q%s", name, s.hintAmong(name, s.parameters))
-	case strings.HasPrefix(p.typeName(), "secure"):
+	}
+	kind, isNullable := s.typeOf(p.declaration)
+	if strings.HasPrefix(kind, "secure") {
 		return s.unresolved(at, p.name, "parameter %.60q is secure, and a topology gets printed: use a plain parameter here", p.name)
 	}
 	return s.compute(p, func(s scope) *tree.Node {
+		if p.given != nil {
+			if value := p.given(); value != nil {
+				return value
+			}
+		}
 		if fallback := p.declaration.Get("defaultValue"); fallback != nil {
 			return s.resolve(fallback)
 		}
-		if p.declaration.Get("nullable").IsTrue() {
+		if isNullable {
 			return &tree.Node{At: p.declaration.At}
 		}
 		return s.unresolved(p.declaration.At, p.name, "parameter %.60q has no value: give it one, or a parameters file", p.name)
@@ -166,13 +225,16 @@ func (s scope) parameter(name string, at *tree.Location) *tree.Node {
 }
 
 func (s scope) variable(name string, at *tree.Location) *tree.Node {
+	for s.caller != nil {
+		s.frame = s.caller
+	}
 	v := s.variables[strings.ToLower(name)]
 	if v == nil {
 		return s.unresolved(at, name, "the template has no variable %.60q%s", name, s.hintAmong(name, s.variables))
 	}
 	return s.compute(v, func(s scope) *tree.Node {
 		if v.isLoop {
-			return s.repeat(v.declaration)
+			return s.repeat(v.declaration, false)
 		}
 		return s.resolve(v.declaration)
 	})
@@ -183,7 +245,7 @@ func (s scope) compute(symbol *symbol, value func(scope) *tree.Node) *tree.Node 
 		return s.unresolved(symbol.declaration.At, symbol.name, "%.60q is defined by way of itself: break the circle", symbol.name)
 	}
 	if symbol.value == nil {
-		s.loops, symbol.computing = nil, true
+		s.loops, s.bindings, symbol.computing = nil, nil, true
 		symbol.value, symbol.computing = value(s), false
 	}
 	return symbol.value

@@ -35,31 +35,70 @@ type Result struct {
 	Errors, Warnings []*tree.Error
 }
 
-// Expand evaluates a template's conditions, loops, names and properties.
-// parametersFile may be nil, and values override it. Only the types that wanted
-// accepts are evaluated; it is told where each is written.
-func Expand(template, parametersFile *tree.Node, values map[string]string, wanted func(string, *tree.Location) bool) Result {
-	x := &expansion{wanted: wanted, labels: map[*tree.Node]string{}}
-	s := x.newScope(template)
-	if parametersFile != nil {
-		s.supplyFile(parametersFile)
+// Inputs supply what a template leaves open.
+type Inputs struct {
+	// File is a parameters file, or nil. Values override it.
+	File   *tree.Node
+	Values map[string]string
+	// Tier is the sku of a namespace that the template uses, and does not define.
+	Tier string
+	// Wanted says whether to evaluate the resources of a type. It is told where each is written.
+	Wanted func(string, *tree.Location) bool
+}
+
+// Expand evaluates a template's conditions, loops, modules, names and properties.
+func Expand(template *tree.Node, inputs Inputs) Result {
+	x := expand(template, inputs, map[string]*tree.Node{})
+	// A module may ask for the sku of a namespace that is defined further down.
+	if x.runaway == nil && slices.ContainsFunc(x.unknownSKUs, func(namespace string) bool { return x.skus[namespace] != nil }) {
+		x = expand(template, inputs, x.skus)
 	}
-	s.supplyText(values)
-	s.resources(template.Get("resources"), parent{})
 	if x.runaway != nil {
 		return Result{Errors: []*tree.Error{x.runaway}}
 	}
 	return x.Result
 }
 
+func expand(template *tree.Node, inputs Inputs, skus map[string]*tree.Node) *expansion {
+	x := &expansion{
+		Inputs: inputs, skus: skus, unknowns: map[*tree.Node]unknown{}, parsed: map[*tree.Node]expression{},
+		deferred: map[*tree.Node]func() *tree.Node{}, otherFields: map[*tree.Node]*tree.Node{}, idParts: map[*tree.Node][]*tree.Node{},
+		relevances: map[*tree.Node]relevance{}, namesakes: map[string][]string{},
+	}
+	s := x.newScope(template)
+	if inputs.File != nil {
+		s.supplyFile(inputs.File)
+	}
+	s.supplyText(inputs.Values)
+	s.resources(template.Get("resources"), parent{})
+	return x
+}
+
 // expansion is the state that a template shares with those nested in it.
 type expansion struct {
+	Inputs
 	Result
-	wanted func(string, *tree.Location) bool
-	// labels has a short name for the cause of each unresolved value.
-	labels       map[*tree.Node]string
 	spent, depth int
 	runaway      *tree.Error
+
+	// These keep what was worked out about a part of the template.
+	parsed     map[*tree.Node]expression
+	relevances map[*tree.Node]relevance
+
+	// These say more about a value than a tree can.
+	unknowns map[*tree.Node]unknown
+	// deferred has the way to compute a module's output, once it is asked for.
+	deferred map[*tree.Node]func() *tree.Node
+	// otherFields has the value of each field that an object lacks, where Azure would add some.
+	otherFields map[*tree.Node]*tree.Node
+	// idParts has the parts between the slashes of a resource id.
+	idParts map[*tree.Node][]*tree.Node
+
+	// skus and unknownSKUs are by the identity of a namespace's name.
+	skus        map[string]*tree.Node
+	unknownSKUs []string
+	// namesakes has the identities of the namespaces that would be shown under one name.
+	namesakes map[string][]string
 }
 
 func (x *expansion) fail(at *tree.Location, format string, args ...any) {
@@ -100,11 +139,14 @@ func (s scope) resources(list *tree.Node, in parent) {
 
 var resourceKeys = []string{
 	"type", "apiVersion", "name", "properties", "resources", "condition", "copy", "dependsOn", "existing",
-	"location", "tags", "comments", "metadata", "scope", "sku", "kind", "identity", "id", "scale", "systemData",
+	"location", "tags", "comments", "metadata", "scope", "sku", "kind", "identity", "id", "scale", "systemData", "@options",
 }
 
 func (s scope) resource(n *tree.Node, in parent) {
 	if !s.spend(n.At, valueCost*(1+len(n.Fields))) || !s.require(n, tree.Object) {
+		return
+	}
+	if n.Get("existing").IsTrue() && n.Get("resources") == nil {
 		return
 	}
 	typeName := s.member(n, "type")
@@ -117,8 +159,10 @@ func (s scope) resource(n *tree.Node, in parent) {
 	}
 	below, isInside := strings.CutPrefix(fullType, namespaceType+"/")
 	switch {
-	case isInside && s.wanted(below, typeName.At):
+	case isInside && s.Wanted(below, typeName.At):
 		s.checkKeys(n, resourceKeys)
+	case fullType == deploymentType && s.relevanceOf(n) == irrelevant:
+		return
 	case fullType == namespaceType, fullType == deploymentType:
 	case !isInside && (strings.HasPrefix(fullType, "microsoft.servicebus") || hint(fullType, serviceBusTypes) != ""):
 		s.fail(typeName.At, "unknown resource type %.80q%s", typeName.Text, hint(fullType, serviceBusTypes))
@@ -127,12 +171,9 @@ func (s scope) resource(n *tree.Node, in parent) {
 		return
 	}
 
-	instances := []scope{s}
-	if loop := n.Get("copy"); loop != nil {
-		var failure *tree.Node
-		if instances, failure = s.iterations(loop, true); failure != nil {
-			s.fail(failure.At, "%s", failure.Text)
-		}
+	instances, failure := s.instances(n)
+	if failure != nil && (isInside || s.relevanceOf(n) == hasEntities) {
+		s.fail(failure.At, "%s", failure.Text)
 	}
 	for _, instance := range instances {
 		if fullType == deploymentType {
@@ -141,6 +182,14 @@ func (s scope) resource(n *tree.Node, in parent) {
 			instance.instance(n, fullType, in)
 		}
 	}
+}
+
+// instances returns a scope for each copy of a resource, or an unresolved value that says why not.
+func (s scope) instances(n *tree.Node) (copies []scope, failure *tree.Node) {
+	if loop := n.Get("copy"); loop != nil {
+		return s.iterations(loop, true)
+	}
+	return []scope{s}, nil
 }
 
 var serviceBusTypes = []string{
@@ -178,6 +227,15 @@ func (s scope) isDeployed(n *tree.Node) bool {
 	return s.require(condition, tree.Bool)
 }
 
+// isRuledOut reports whether a resource's condition is known to be false.
+func (s scope) isRuledOut(n *tree.Node) bool {
+	if n.Get("condition") == nil {
+		return false
+	}
+	isTrue, ok := truth(s.member(n, "condition"))
+	return ok && !isTrue
+}
+
 func (s scope) instance(n *tree.Node, fullType string, in parent) {
 	below, isInside := strings.CutPrefix(fullType, namespaceType+"/")
 	nameNode := s.member(n, "name")
@@ -185,9 +243,12 @@ func (s scope) instance(n *tree.Node, fullType string, in parent) {
 	if len(name) < length {
 		name = slices.Concat(in.name, name)
 	}
+	if !isInside && n.Get("sku") != nil && !s.isRuledOut(n) {
+		s.skus[name[0].identity] = s.member(n, "sku")
+	}
 	// As in Azure, a false condition does not extend to the resources written inside.
 	if isInside && s.isDeployed(n) {
-		resource := Resource{Type: below, Namespace: name[0].text, At: nameNode.At}
+		resource := Resource{Type: below, Namespace: s.namespaceName(name[0]), At: nameNode.At}
 		if written := n.Get("name"); written != nil {
 			resource.At = written.At
 		}
@@ -219,69 +280,54 @@ func (x *expansion) setNames(r *Resource, name []segment, length int) bool {
 	return len(x.Errors) == before
 }
 
+// namespaceName numbers the namespaces that differ only in what is unknown of their names.
+func (x *expansion) namespaceName(name segment) string {
+	shown := strings.ToLower(name.text)
+	i := slices.Index(x.namesakes[shown], name.identity)
+	if i < 0 {
+		i, x.namesakes[shown] = len(x.namesakes[shown]), append(x.namesakes[shown], name.identity)
+	}
+	if i > 0 {
+		return fmt.Sprintf("%s#%d", name.text, i+1)
+	}
+	return name.text
+}
+
 // segment is a part of a name between slashes.
 type segment struct {
-	text    string
-	unknown *tree.Node
+	// text has a label for each unknown piece, and identity its fingerprint.
+	text, identity string
+	unknown        *tree.Node
 }
 
 func (s scope) segments(name *tree.Node) []segment {
-	var text strings.Builder
-	segments := []segment{{}}
+	var text, identity strings.Builder
+	var segments []segment
+	var unknown *tree.Node
+	end := func() {
+		segments, unknown = append(segments, segment{text.String(), identity.String(), unknown}), nil
+		text.Reset()
+		identity.Reset()
+	}
 	for _, piece := range pieces(name) {
 		if !piece.IsScalar() && piece.Kind != tree.Unresolved {
 			piece = s.unresolved(piece.At, "name", "a name must be text, not %v", piece.Kind)
 		}
 		if piece.Kind == tree.Unresolved {
-			fmt.Fprintf(&text, "<%s>", s.labels[piece])
-			segments[len(segments)-1].unknown = piece
+			fmt.Fprintf(&text, "<%s>", s.unknowns[piece].label)
+			identity.WriteString(s.identityOf(piece))
+			unknown = piece
 			continue
 		}
 		s.spend(name.At, len(piece.Text)+valueCost*strings.Count(piece.Text, "/"))
 		for i, part := range strings.SplitN(piece.Text, "/", tree.MaxDepth) {
 			if i > 0 {
-				segments[len(segments)-1].text = text.String()
-				segments = append(segments, segment{})
-				text.Reset()
+				end()
 			}
 			text.WriteString(part)
+			identity.WriteString(strings.ToLower(part))
 		}
 	}
-	segments[len(segments)-1].text = text.String()
+	end()
 	return segments
-}
-
-// deployment expands a nested template, which is what a Bicep module compiles to.
-func (s scope) deployment(n *tree.Node) {
-	properties := n.Get("properties")
-	template := properties.Get("template")
-	if template == nil || template.Kind != tree.Object {
-		s.Warnings = append(s.Warnings, tree.Errorf(n.At, "this deployment's template is not in the file, so its entities are left out: read that template by itself"))
-		return
-	}
-	if !hasServiceBus(template.Get("resources")) || !s.isDeployed(n) {
-		return
-	}
-	inner := s
-	if evaluation := properties.Get("expressionEvaluationOptions").Get("scope"); evaluation != nil && strings.EqualFold(evaluation.Text, "inner") {
-		inner = s.newScope(template)
-		if given := properties.Get("parameters"); given != nil {
-			inner.supply(s.resolve(given))
-		}
-	}
-	inner.resources(template.Get("resources"), parent{})
-}
-
-// hasServiceBus spares unrelated modules from needing their conditions computed.
-func hasServiceBus(resources *tree.Node) bool {
-	if resources == nil {
-		return false
-	}
-	matters := func(n *tree.Node) bool {
-		name := n.Get("type")
-		return name != nil && (strings.EqualFold(name.Text, deploymentType) || strings.HasPrefix(name.Text, "[") ||
-			strings.HasPrefix(strings.ToLower(name.Text), "microsoft.servicebus"))
-	}
-	return slices.ContainsFunc(resources.Items, matters) ||
-		slices.ContainsFunc(resources.Fields, func(f tree.Field) bool { return matters(f.Value) })
 }

@@ -1,6 +1,8 @@
 package arm
 
 import (
+	"encoding/base64"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -11,45 +13,47 @@ import (
 )
 
 var textFunctions = map[string]function{
-	"concat":     {1, many, true, concat},
-	"format":     {1, many, true, format},
-	"tolower":    {1, 1, true, eachPiece(strings.ToLower)},
-	"toupper":    {1, 1, true, eachPiece(strings.ToUpper)},
-	"trim":       {1, 1, false, func(c *call) *tree.Node { return tree.NewString(strings.TrimSpace(c.text(0))) }},
-	"startswith": {2, 2, false, ignoringCase(strings.HasPrefix)},
-	"endswith":   {2, 2, false, ignoringCase(strings.HasSuffix)},
-	"replace":    {3, 3, false, replace},
-	"substring":  {2, 3, false, substring},
-	"padleft":    {2, 3, false, padLeft},
-	"split":      {2, 2, false, split},
-	"join":       {2, 2, false, join},
+	"concat":         {1, many, true, concat},
+	"format":         {1, many, true, format},
+	"tolower":        {1, 1, true, eachPiece(strings.ToLower)},
+	"toupper":        {1, 1, true, eachPiece(strings.ToUpper)},
+	"trim":           {1, 1, false, func(c *call) *tree.Node { return tree.NewString(strings.TrimSpace(c.text(0))) }},
+	"startswith":     {2, 2, false, ignoringCase(strings.HasPrefix)},
+	"endswith":       {2, 2, false, ignoringCase(strings.HasSuffix)},
+	"replace":        {3, 3, false, replace},
+	"substring":      {2, 3, false, substring},
+	"padleft":        {2, 3, false, padLeft},
+	"split":          {2, 2, true, split},
+	"base64":         {1, 1, false, func(c *call) *tree.Node { return tree.NewString(base64.StdEncoding.EncodeToString([]byte(c.text(0)))) }},
+	"base64tostring": {1, 1, false, func(c *call) *tree.Node { return tree.NewString(c.decoded()) }},
+	"base64tojson":   {1, 1, false, func(c *call) *tree.Node { return c.parseJSON(c.decoded()) }},
+	"join":           {2, 2, false, join},
 	"string": {1, 1, false, func(c *call) *tree.Node {
 		if n := c.args[0]; n.Kind == tree.List || n.Kind == tree.Object {
 			return tree.NewString(c.json(n))
 		}
 		return tree.NewString(c.text(0))
 	}},
-	"json": {1, 1, false, func(c *call) *tree.Node {
-		if !c.afford(valueCost * len(c.text(0)) / 2) {
-			return c.failure
-		}
-		value, err := tree.ParseJSON("", c.text(0))
-		if err != nil {
-			return c.refuse("%v", err)
-		}
-		return relocate(value, c.at)
-	}},
+	"json": {1, 1, false, func(c *call) *tree.Node { return c.parseJSON(c.text(0)) }},
 }
 
-func relocate(n *tree.Node, at *tree.Location) *tree.Node {
-	moved := &tree.Node{Kind: n.Kind, Text: n.Text, At: at}
-	for _, item := range n.Items {
-		moved.Items = append(moved.Items, relocate(item, at))
+func (c *call) decoded() string {
+	data, err := base64.StdEncoding.DecodeString(c.text(0))
+	if err != nil || !utf8.Valid(data) {
+		c.refuse("the text is not base64 of UTF-8")
 	}
-	for _, field := range n.Fields {
-		moved.Add(field.Key, relocate(field.Value, at))
+	return string(data)
+}
+
+func (c *call) parseJSON(text string) *tree.Node {
+	if !c.afford(valueCost * len(text) / 2) {
+		return c.failure
 	}
-	return moved
+	value, err := tree.ParseJSON("", text)
+	if err != nil {
+		return c.refuse("%v", err)
+	}
+	return value.MovedTo(c.at)
 }
 
 // joined puts texts together. If some are unresolved, so is the result, but it keeps the [pieces].
@@ -68,7 +72,7 @@ func (c *call) joined(parts []*tree.Node) *tree.Node {
 			all = append(all, piece)
 		}
 	}
-	if i := slices.IndexFunc(all, func(n *tree.Node) bool { return n.Kind == tree.Unresolved }); i >= 0 {
+	if i := slices.IndexFunc(all, isUnresolved); i >= 0 {
 		return &tree.Node{Kind: tree.Unresolved, Text: all[i].Text, At: all[i].At, Items: all}
 	}
 	return tree.NewString(text.String())
@@ -87,6 +91,9 @@ func concat(c *call) *tree.Node {
 
 var placeholder = regexp.MustCompile(`\{\{|\}\}|\{[^{}]*\}|[{}]`)
 
+// zeroPadding matches the two ways in which .NET asks for a least number of digits: D3 and 000.
+var zeroPadding = regexp.MustCompile(`^(?:[dD](\d{0,2})|(0{1,99}))$`)
+
 func format(c *call) *tree.Node {
 	layout, done := c.text(0), 0
 	if !c.afford(valueCost * (strings.Count(layout, "{") + strings.Count(layout, "}"))) {
@@ -100,11 +107,18 @@ func format(c *call) *tree.Node {
 			parts = append(parts, tree.NewString(found[:1]))
 			continue
 		}
-		i, err := strconv.Atoi(strings.Trim(found, "{}"))
-		if err != nil || i < 0 || i >= len(c.args)-1 {
-			return c.refuse("%.20q is not the plain number of an argument, such as {0}", found)
+		number, style, hasStyle := strings.Cut(strings.Trim(found, "{}"), ":")
+		i, err := strconv.Atoi(number)
+		digits := zeroPadding.FindStringSubmatch(style)
+		if err != nil || i < 0 || i >= len(c.args)-1 || hasStyle && digits == nil {
+			return c.refuse("%.20q is not the number of an argument, such as {0} or {0:D2}", found)
 		}
-		parts = append(parts, c.args[i+1])
+		value := c.args[i+1]
+		if hasStyle && value.Kind == tree.Number {
+			width, _ := strconv.Atoi(digits[1])
+			value = tree.NewString(fmt.Sprintf("%.*d", max(1, width, len(digits[2])), c.integer(i+1)))
+		}
+		parts = append(parts, value)
 	}
 	return c.joined(append(parts, tree.NewString(layout[done:])))
 }
@@ -166,6 +180,9 @@ func padLeft(c *call) *tree.Node {
 }
 
 func split(c *call) *tree.Node {
+	if parts := c.idParts[c.args[0]]; parts != nil && c.args[1].Text == "/" {
+		return tree.NewList(parts...)
+	}
 	delimiters := []*tree.Node{c.args[1]}
 	if c.args[1].Kind == tree.List {
 		delimiters = c.list(1)

@@ -5,6 +5,7 @@ package tree
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -67,6 +68,11 @@ type Location struct {
 	index  int // Negative in an object.
 }
 
+// NewLocation returns a place in a file that this package does not parse. Its path is given whole.
+func NewLocation(file string, line, column int, path string) *Location {
+	return &Location{File: file, Line: line, Column: column, key: path}
+}
+
 // Error is a fault at a location.
 type Error struct {
 	At      *Location
@@ -85,7 +91,7 @@ var plainKey = regexp.MustCompile(`^[$\pL_][\pL\d_-]{0,60}$`)
 // Path is the way from the root, such as topics[0].name.
 func (l *Location) Path() string {
 	if l.parent == nil {
-		return ""
+		return l.key
 	}
 	path := l.parent.Path()
 	switch {
@@ -132,10 +138,64 @@ func (n *Node) Get(key string) *Node {
 	return nil
 }
 
+// Exact is Get for a key that an author chose, in which case and "_" matter.
+func (n *Node) Exact(key string) *Node {
+	if n != nil {
+		if i := slices.IndexFunc(n.Fields, func(f Field) bool { return f.Key == key }); i >= 0 {
+			return n.Fields[i].Value
+		}
+	}
+	return nil
+}
+
+// MovedTo returns a copy of n in which every value has one location.
+func (n *Node) MovedTo(at *Location) *Node {
+	moved := &Node{Kind: n.Kind, Text: n.Text, At: at}
+	for _, item := range n.Items {
+		moved.Items = append(moved.Items, item.MovedTo(at))
+	}
+	for _, field := range n.Fields {
+		moved.Add(field.Key, field.Value.MovedTo(at))
+	}
+	return moved
+}
+
 // Add appends a field, and returns n.
 func (n *Node) Add(key string, value *Node) *Node {
 	n.Fields = append(n.Fields, Field{Key: key, Value: value, At: value.At})
 	return n
+}
+
+// ForgetLines leaves each location in n with its file and path alone, for a text that the user never sees.
+func (n *Node) ForgetLines() {
+	n.At.Line, n.At.Column, n.source = 0, 0, ""
+	for _, item := range n.Items {
+		item.ForgetLines()
+	}
+	for _, field := range n.Fields {
+		field.At.Line, field.At.Column = 0, 0
+		field.Value.ForgetLines()
+	}
+}
+
+// Members returns the items of a list, or the values of an object. n may be nil.
+func (n *Node) Members() []*Node {
+	if n == nil || n.Kind == Unresolved {
+		return nil
+	}
+	members := slices.Clip(n.Items)
+	for _, field := range n.Fields {
+		members = append(members, field.Value)
+	}
+	return members
+}
+
+// TextOf returns the text of a scalar field, or "". n may be nil.
+func (n *Node) TextOf(key string) string {
+	if value := n.Get(key); value != nil && value.IsScalar() {
+		return value.Text
+	}
+	return ""
 }
 
 // IsScalar reports whether n is a boolean, a number or a string.
