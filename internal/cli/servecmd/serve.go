@@ -85,7 +85,7 @@ func serve(ctx context.Context, env *command.Env, f *serveFlags) error {
 	}
 	defer a.close()
 	notesAsLogs := slog.NewLogLogger(log.Handler(), slog.LevelWarn).Writer()
-	entities, err := f.topology.Read(command.NewEnv(env.Stdin, notesAsLogs, notesAsLogs, env.Getenv))
+	entities, err := f.topology.Read(ctx, command.NewEnv(env.Stdin, notesAsLogs, notesAsLogs, env.Getenv))
 	if err != nil {
 		return err
 	}

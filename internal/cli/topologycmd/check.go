@@ -1,6 +1,8 @@
 package topologycmd
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"github.com/relbus/relbus/internal/cli/command"
@@ -9,9 +11,14 @@ import (
 	"github.com/relbus/relbus/internal/view"
 )
 
+type checkFlags struct {
+	fileFlags
+	allWarnings bool
+}
+
 // Check returns the command that checks a topology file.
 func Check(env *command.Env) *cobra.Command {
-	var f fileFlags
+	var f checkFlags
 	cmd := &cobra.Command{
 		Use:   "check FILE",
 		Short: "Check a topology file, with no broker",
@@ -19,21 +26,25 @@ func Check(env *command.Env) *cobra.Command {
 			"The exit code is 3 if there are errors, and 0 if there are only warnings.\n\n" + topologyFileHelp,
 		Example: `  relbus check bus.yaml
   relbus check azuredeploy.json --parameters azuredeploy.parameters.json --parameter env=prod
+  relbus check infra/main.bicepparam
+  relbus check infra/ --var-file infra/prod.tfvars
+  terraform show -json | relbus check /dev/stdin
   relbus check definitions.json --vhost Relativity --json`,
 		Args: command.Arguments(1, 1),
-		RunE: func(_ *cobra.Command, args []string) error { return runCheck(env, args[0], &f) },
+		RunE: func(cmd *cobra.Command, args []string) error { return runCheck(cmd.Context(), env, args[0], &f) },
 	}
 	f.addFlags(cmd)
+	cmd.Flags().BoolVar(&f.allWarnings, "all-warnings", false, "print every warning, where many of one kind are otherwise summed up")
 	env.AddJSONFlag(cmd)
 	return cmd
 }
 
-func runCheck(env *command.Env, path string, f *fileFlags) error {
+func runCheck(ctx context.Context, env *command.Env, path string, f *checkFlags) error {
 	options, err := f.loadOptions()
 	if err != nil {
 		return err
 	}
-	result, err := migrate.Check(path, options)
+	result, err := migrate.Check(ctx, path, options)
 	if err != nil {
 		return err
 	}
@@ -42,7 +53,7 @@ func runCheck(env *command.Env, path string, f *fileFlags) error {
 			return err
 		}
 	} else {
-		printCheck(env, path, result)
+		printCheck(env, path, result, f.allWarnings)
 	}
 	if len(result.Errors) > 0 {
 		return command.ErrFindings
@@ -50,12 +61,24 @@ func runCheck(env *command.Env, path string, f *fileFlags) error {
 	return nil
 }
 
-func printCheck(env *command.Env, path string, r view.FileCheck) {
+// mostOfAKind is how many warnings of one kind are still printed each.
+const mostOfAKind = 3
+
+func printCheck(env *command.Env, path string, r view.FileCheck, allWarnings bool) {
 	for _, problem := range r.Errors {
 		env.Printf("%s %s\n", env.Stdout.Paint(terminal.Red, "error:"), problem)
 	}
-	for _, problem := range r.Warnings {
-		env.Printf("%s %s\n", env.Stdout.Paint(terminal.Yellow, "warning:"), problem)
+	for _, group := range view.ByKind(r.Warnings) {
+		shown := group
+		if len(group) > mostOfAKind && !allWarnings {
+			shown = group[:1]
+		}
+		for _, problem := range shown {
+			env.Printf("%s %s\n", env.Stdout.Paint(terminal.Yellow, "warning:"), problem)
+		}
+		if len(shown) < len(group) {
+			env.Printf("  and %d more of this kind: --all-warnings lists them\n", len(group)-len(shown))
+		}
 	}
 	if len(r.Errors) > 0 {
 		env.Printf("%s has %s and %s.\n", path, terminal.Count(len(r.Errors), "error"), terminal.Count(len(r.Warnings), "warning"))

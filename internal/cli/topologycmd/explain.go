@@ -82,7 +82,7 @@ func runExplain(ctx context.Context, env *command.Env, target string, file []str
 	if err != nil {
 		return err
 	}
-	entities, err := readTopology(env, &f.fileFlags, file)
+	entities, err := readTopology(ctx, env, &f.fileFlags, file)
 	if err != nil {
 		return err
 	}

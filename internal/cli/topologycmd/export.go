@@ -47,7 +47,7 @@ func runExport(ctx context.Context, env *command.Env, args []string, f *exportFl
 	if f.toVHost != "" && format != topology.Definitions {
 		return ops.Invalidf("--to-vhost needs --format definitions")
 	}
-	entities, err := readTopology(env, &f.fileFlags, args)
+	entities, err := readTopology(ctx, env, &f.fileFlags, args)
 	if err != nil {
 		return err
 	}

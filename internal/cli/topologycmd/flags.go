@@ -1,8 +1,10 @@
 package topologycmd
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -13,10 +15,12 @@ import (
 	"github.com/relbus/relbus/internal/ops"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/topology"
+	_ "github.com/relbus/relbus/topology/terraform" // So that .tf files can be read.
 )
 
-const topologyFileHelp = `A FILE is relbus's own YAML or JSON, the Service Bus emulator's Config.json, an ARM template
-or RabbitMQ's definitions.json. Its format is detected.`
+const topologyFileHelp = `A FILE is relbus's own YAML or JSON, the Service Bus emulator's Config.json, an ARM template,
+a .bicep or .bicepparam file, a Terraform folder or .tf file, what "terraform show -json" prints
+of a state or plan, or RabbitMQ's definitions.json. Its format is detected.`
 
 // fileFlags supply what a topology file leaves open.
 type fileFlags struct {
@@ -24,12 +28,25 @@ type fileFlags struct {
 	parameters []string
 }
 
+var inputFormats = []string{
+	string(topology.YAML), string(topology.JSON), string(topology.Emulator), string(topology.ARM), string(topology.Bicep),
+	string(topology.Terraform), string(topology.TerraformState), string(topology.TerraformPlan), string(topology.Definitions),
+}
+
 func (f *fileFlags) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.options.ParametersFile, "parameters", "", "an ARM template's parameters `FILE`")
-	flags.StringArrayVar(&f.parameters, "parameter", nil, "an ARM parameter, as `NAME=VALUE`; may be repeated")
-	flags.StringVar(&f.options.Namespace, "namespace", "", "the `NAME` of the namespace to read from an ARM template or emulator file")
+	addParameter := func(parameter string) error { f.parameters = append(f.parameters, parameter); return nil }
+	flags.StringVar(&f.options.ParametersFile, "parameters", "", "a template's parameters `FILE`, as JSON or .bicepparam")
+	flags.Func("parameter", "a template's parameter, as `NAME=VALUE`; may be repeated", addParameter)
+	flags.StringArrayVar(&f.options.VarFiles, "var-file", nil, "a `FILE` of Terraform's variables; may be repeated")
+	flags.Func("var", "a Terraform variable, as `NAME=VALUE`; may be repeated", addParameter)
+	flags.StringVar(&f.options.Namespace, "namespace", "", "the `NAME` of the namespace to read, if the file has several")
+	flags.BoolVar(&f.options.NoRestore, "no-restore", false, "keep the Bicep compiler from downloading modules")
 	flags.StringVar(&f.options.VHost, "vhost", "", "the `NAME` of the virtual host to read from a definitions file")
+	addChoiceFlag(cmd, "tier", "the `TIER` of a namespace that the file uses and does not define: Basic, Standard or Premium",
+		&f.options.Tier, "Basic", "Standard", "Premium")
+	addChoiceFlag(cmd, "input-format", "the file's `FORMAT`, where its name does not say, such as bicep or terraform",
+		(*string)(&f.options.Format), inputFormats...)
 }
 
 // loadOptions gives the options with each --parameter added.
@@ -38,7 +55,7 @@ func (f *fileFlags) loadOptions() (*topology.Options, error) {
 	for _, parameter := range f.parameters {
 		name, value, ok := strings.Cut(parameter, "=")
 		if !ok || name == "" {
-			return nil, ops.Invalidf("a --parameter is not NAME=VALUE") // The value may be a secret.
+			return nil, ops.Invalidf("a --parameter or --var is not NAME=VALUE") // The value may be a secret.
 		}
 		if options.Parameters == nil {
 			options.Parameters = map[string]string{}
@@ -49,10 +66,10 @@ func (f *fileFlags) loadOptions() (*topology.Options, error) {
 }
 
 // readTopology reads the file in args. It returns nil if there is none.
-func readTopology(env *command.Env, f *fileFlags, args []string) (mapping.Topology, error) {
+func readTopology(ctx context.Context, env *command.Env, f *fileFlags, args []string) (mapping.Topology, error) {
 	if len(args) == 0 {
-		if o := f.options; len(f.parameters) > 0 || o.ParametersFile+o.Namespace+o.VHost != "" {
-			return nil, ops.Invalidf("--parameters, --parameter, --namespace and --vhost say how to read a FILE, and none is given; a broker's virtual host is in its URL")
+		if len(f.parameters) > 0 || !reflect.ValueOf(f.options).IsZero() {
+			return nil, ops.Invalidf("--parameters, --var, --namespace, --vhost and the like say how to read a FILE, and none is given; a broker's virtual host is in its URL")
 		}
 		return nil, nil
 	}
@@ -60,7 +77,7 @@ func readTopology(env *command.Env, f *fileFlags, args []string) (mapping.Topolo
 	if err != nil {
 		return nil, err
 	}
-	file, err := topology.Load(args[0], options)
+	file, err := topology.LoadContext(ctx, args[0], options)
 	if err != nil {
 		if _, ok := errors.AsType[*topology.Error](err); ok {
 			err = fmt.Errorf("%s cannot be used:\n%w", args[0], err)
@@ -77,11 +94,17 @@ func readTopology(env *command.Env, f *fileFlags, args []string) (mapping.Topolo
 func addFormatFlag(cmd *cobra.Command, format *string, choices ...string) {
 	*format = choices[0]
 	usage := string(terminal.Sprintf("the `FORMAT`, one of %s (default %s)", choices, choices[0]))
-	cmd.Flags().Func("format", usage, func(value string) error {
-		if *format = value; !slices.Contains(choices, value) {
+	addChoiceFlag(cmd, "format", usage, format, choices...)
+}
+
+func addChoiceFlag(cmd *cobra.Command, name, usage string, chosen *string, choices ...string) {
+	cmd.Flags().Func(name, usage, func(value string) error {
+		i := slices.IndexFunc(choices, func(choice string) bool { return strings.EqualFold(choice, value) })
+		if i < 0 {
 			return ops.Invalidf("choose one of %s", choices)
 		}
+		*chosen = choices[i]
 		return nil
 	})
-	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)) // The flag exists.
 }

@@ -38,7 +38,7 @@ func Graph(env *command.Env) *cobra.Command {
 }
 
 func runGraph(ctx context.Context, env *command.Env, args []string, f *graphFlags) error {
-	entities, err := readTopology(env, &f.fileFlags, args)
+	entities, err := readTopology(ctx, env, &f.fileFlags, args)
 	if err != nil {
 		return err
 	}

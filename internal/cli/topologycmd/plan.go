@@ -93,7 +93,7 @@ If it is interrupted, run it again.
 
 // makePlan also prints the plan, unless JSON is wanted.
 func makePlan(ctx context.Context, env *command.Env, args []string, f *planFlags) (*migrate.Plan, error) {
-	wanted, err := readTopology(env, &f.fileFlags, args)
+	wanted, err := readTopology(ctx, env, &f.fileFlags, args)
 	if err != nil {
 		return nil, err
 	}

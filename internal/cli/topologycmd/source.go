@@ -1,6 +1,8 @@
 package topologycmd
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"github.com/relbus/relbus/internal/cli/command"
@@ -20,10 +22,10 @@ func (s *Source) AddFlags(cmd *cobra.Command, usage string) {
 }
 
 // Read returns nil if no file is named.
-func (s *Source) Read(env *command.Env) (mapping.Topology, error) {
+func (s *Source) Read(ctx context.Context, env *command.Env) (mapping.Topology, error) {
 	var args []string
 	if s.path != "" {
 		args = []string{s.path}
 	}
-	return readTopology(env, &s.flags, args)
+	return readTopology(ctx, env, &s.flags, args)
 }

@@ -37,7 +37,7 @@ those that the broker's bindings and stored settings tell of. The exit code is 3
 }
 
 func runVerify(ctx context.Context, env *command.Env, args []string, f *fileFlags, repair bool) error {
-	wanted, err := readTopology(env, f, args)
+	wanted, err := readTopology(ctx, env, f, args)
 	if err != nil {
 		return err
 	}

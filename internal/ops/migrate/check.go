@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"context"
 	"errors"
 
 	"github.com/relbus/relbus/internal/view"
@@ -9,8 +10,8 @@ import (
 )
 
 // Check reads a topology file, with no broker. The file's faults are part of the result; an error means that it could not be read.
-func Check(path string, options *topology.Options) (view.FileCheck, error) {
-	file, err := topology.Load(path, options)
+func Check(ctx context.Context, path string, options *topology.Options) (view.FileCheck, error) {
+	file, err := topology.LoadContext(ctx, path, options)
 	if faults, ok := errors.AsType[*topology.Error](err); ok {
 		return view.FileCheck{Format: faults.Format, Errors: view.OrEmpty(faults.Problems), Warnings: view.OrEmpty(faults.Warnings)}, nil
 	} else if err != nil {
