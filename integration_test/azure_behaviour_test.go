@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"net"
+	"strings"
 	"testing"
 	"time"
 
@@ -395,5 +396,18 @@ func TestAPagerWithNoPageSizeEndsInAnEmptyPage(t *testing.T) {
 			}
 			f.equal(got, want)
 		}
+	})
+}
+
+func TestTextsMayBeLongerThanAMQPsProperties(t *testing.T) {
+	conform(t, func(_ *testing.T, f *fixture) {
+		long := strings.Repeat("x", 1000)
+		f.ensure(filtered("s", filter.Correlation{System: map[filter.Field]string{filter.CorrelationID: long}}))
+		sent := &servicebus.Message{MessageID: new("id"), CorrelationID: &long, ContentType: &long, ReplyTo: &long, To: &long}
+		f.send("t", &servicebus.Message{CorrelationID: new(long[:255])}, sent)
+		r := f.receiver("t/s")
+		f.equal(len(f.peek(r, math.MaxInt32, nil)), 1)
+		f.ok(r.DeadLetterMessage(f.ctx, f.receiveOne(r), nil))
+		f.equal(f.receiveOne(f.deadReceiver("t/s")).Message(), sent)
 	})
 }

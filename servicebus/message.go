@@ -13,7 +13,7 @@ import (
 	"github.com/relbus/relbus/internal/wire"
 )
 
-// Message is a message to be sent. Each text but Subject is limited to 255 bytes.
+// Message is a message to be sent. MessageID, PartitionKey and the two session ids are limited to 255 bytes.
 type Message struct {
 	// ApplicationProperties become AMQP headers. A value is nil, a bool, a
 	// number, a string, a []byte, a [16]byte, go-amqp's UUID or Symbol, a time.Duration, a
@@ -94,7 +94,8 @@ type ReceivedMessage struct {
 	// TimeToLive is the limit in force. It is never nil: with no limit it is the longest time.Duration, about 292 years.
 	TimeToLive *time.Duration
 	To         *string
-	// RawAMQPMessage is the same message in the sections of AMQP 1.0, with the service bus's "x-opt-" annotations.
+	// RawAMQPMessage is the same message in the sections of AMQP 1.0. A receiver adds the service bus's
+	// "x-opt-" annotations, which repeat the fields above. A [Processor] spares itself that.
 	RawAMQPMessage *AMQPAnnotatedMessage
 }
 
@@ -130,9 +131,8 @@ type receivedParts struct {
 	raw                            rawParts
 }
 
-func newReceivedMessage(r *receive.Received) *ReceivedMessage { return new(annotator).newMessage(r) }
-
-func (an *annotator) newMessage(r *receive.Received) *ReceivedMessage {
+// newReceivedMessage leaves out the annotations of the service bus, which take more allocations than all the rest of a receive.
+func newReceivedMessage(r *receive.Received) *ReceivedMessage {
 	sent := wire.DecodeAllButID(r.Message)
 	p := &receivedParts{sequence: wire.Sequence(r.Message), enqueued: wire.Enqueued(r.Message), lockedUntil: r.LockedUntil}
 	m := &p.message
@@ -159,7 +159,6 @@ func (an *annotator) newMessage(r *receive.Received) *ReceivedMessage {
 		m.DeadLetterReason, m.DeadLetterErrorDescription = wire.ReasonAmong(m.ApplicationProperties)
 	}
 	m.RawAMQPMessage = p.raw.fill(m, r.Message)
-	an.annotate(m)
 	return m
 }
 
@@ -170,7 +169,8 @@ func newReceivedMessages(received []receive.Received, err error) ([]*ReceivedMes
 	var an annotator
 	messages := make([]*ReceivedMessage, len(received))
 	for i := range received {
-		messages[i] = an.newMessage(&received[i])
+		messages[i] = newReceivedMessage(&received[i])
+		an.annotate(messages[i])
 	}
 	return messages, nil
 }

@@ -144,14 +144,14 @@ type PeekMessagesOptions struct {
 	FromSequenceNumber *int64
 }
 
-// PeekMessages returns up to maxMessageCount messages without locking them or
+// PeekMessages returns up to maxMessageCount messages, and 5,000 at most, without locking them or
 // counting a delivery, going on after those that earlier calls returned. It sees
 // deferred messages and this client's locked ones, but not scheduled ones, nor
 // those that other clients hold. It looks at the first 100,000 of a queue. A page that
 // closely follows another may have been read ahead, and so be a few seconds old.
 func (r *Receiver) PeekMessages(ctx context.Context, maxMessageCount int, options *PeekMessagesOptions) ([]*ReceivedMessage, error) {
 	return r.read(ctx, func(s source) ([]receive.Received, error) {
-		return s.Peek(ctx, maxMessageCount, orZero(options).FromSequenceNumber)
+		return s.Peek(ctx, min(maxMessageCount, receive.MaxReceive), orZero(options).FromSequenceNumber)
 	})
 }
 

@@ -87,10 +87,13 @@ func (d *Draft) setFields(m *Message) error {
 			continue
 		}
 		field, value := textFields[i], **text
-		if len(value) > maxShortString {
+		switch {
+		case len(value) <= maxShortString:
+			d.setNative(field, value)
+		case field == filter.MessageID, field == filter.SessionID, field == filter.ReplyToSessionID, field == filter.PartitionKey:
 			return fmt.Errorf("%s has %d bytes, over the limit of %d: shorten it", field, len(value), maxShortString)
+		default: // The service bus takes it, and no AMQP property does. So it is in its header alone.
 		}
-		d.setNative(field, value)
 		d.set(fieldHeaders[field], value)
 	}
 	if m.Subject != nil {
