@@ -402,7 +402,7 @@ func TestAPagerWithNoPageSizeEndsInAnEmptyPage(t *testing.T) {
 func TestTextsMayBeLongerThanAMQPsProperties(t *testing.T) {
 	conform(t, func(_ *testing.T, f *fixture) {
 		long := strings.Repeat("x", 1000)
-		f.ensure(filtered("s", filter.Correlation{System: map[filter.Field]string{filter.CorrelationID: long}}))
+		f.ensure(filtered("s", filter.SQL{Expression: "sys.CorrelationId = @id", Parameters: map[string]any{"@id": long}}))
 		sent := &servicebus.Message{MessageID: new("id"), CorrelationID: &long, ContentType: &long, ReplyTo: &long, To: &long}
 		f.send("t", &servicebus.Message{CorrelationID: new(long[:255])}, sent)
 		r := f.receiver("t/s")
