@@ -34,7 +34,8 @@ const childVariable = "RELBUS_TEST_GATEWAY"
 
 // runChildGateway serves the listener that it has inherited, until it is killed or its parent is gone.
 func runChildGateway(job string) {
-	key, url := operator, ""
+	var url string
+	key := operator
 	key.Primary, url, _ = strings.Cut(job, " ")
 	gateway := bus.New(bus.Config{Bus: core.BusOf(must(servicebus.NewClientFromConnectionString(url, nil))), Keys: must(auth.NewKeyring(key))})
 	go func() { log.Fatal(io.Copy(io.Discard, os.Stdin)) }()

@@ -48,7 +48,7 @@ func TestNothingIsAnsweredBeforeTheBrokerHas(t *testing.T) {
 	f.rejected(raw.Send(data("refused"), nil), "com.microsoft:server-busy")
 	proxy.Accept()
 	f.ok(waiting.Wait())
-	for string(f.receive(receiver, 1)[0].Body) != "patient" { //nolint:revive // What was not confirmed may have arrived before it.
+	for string(f.receive(receiver, 1)[0].Body) != "patient" { // What was not confirmed may have arrived before it.
 	}
 }
 
@@ -74,7 +74,7 @@ func TestAnAlarmIsAnErrorThatTheSDKRetries(t *testing.T) {
 
 	node.Ctl("set_vm_memory_high_watermark", "0.6")
 	f.ok(waiting.Wait())
-	for string(f.receive(receiver, 1)[0].Body) != "patient" { //nolint:revive // A slow confirm may have had "a" sent twice.
+	for string(f.receive(receiver, 1)[0].Body) != "patient" { // A slow confirm may have had "a" sent twice.
 	}
 }
 

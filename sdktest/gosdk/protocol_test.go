@@ -117,6 +117,21 @@ func TestABatchDeleteStopsAtItsCountAndItsTime(t *testing.T) {
 	})
 }
 
+func TestTheTransferDeadLetterQueueIsEmpty(t *testing.T) {
+	conform(t, func(f *fixture) {
+		f.queue(mapping.Settings{})
+		f.send("q", texts("dead")...)
+		r := f.receiver("q")
+		f.ok(r.DeadLetterMessage(f.ctx, f.receive(r, 1)[0], nil))
+		transfer := must(f.NewReceiverForQueue("q", &azservicebus.ReceiverOptions{SubQueue: azservicebus.SubQueueTransfer}))
+		f.equal(bodiesOf(get(transfer.PeekMessages(f.ctx, 1, nil))(f)), []string{})
+		f.holds(transfer)
+		management := f.node(f.peer(operator), "q/$Transfer/$DeadLetterQueue/$management")
+		f.equal(management.call("batch-delete-messages", "message-count", 1, "enqueued-time-utc", time.Now()), codec.Map{})
+		f.queueHolds("q/$DeadLetterQueue", "dead")
+	})
+}
+
 func TestBadRequestsAreNamed(t *testing.T) {
 	f := offline(t, bus.Limits{MessageSize: 1000})
 	f.ensure(servicebus.Queue{Name: "q"}, servicebus.Topic{Name: "t"})
@@ -135,7 +150,6 @@ func TestBadRequestsAreNamed(t *testing.T) {
 	f.rejected(p.Sender("$cbs").Send(value(nil), nil), "attach a receiver")
 	f.rejected(p.Outcome(true, sender.Transfer(codec.Transfer{MessageFormat: 1}, nil)), "format 0x1 is unknown")
 	f.rejected(sender.Send(codec.Message{ApplicationProperties: table(1, 2)}, nil), "use a string")
-	f.refused(p.Receiver("q/$Transfer/$DeadLetterQueue").Detached(), "is in the dead-letter queue")
 	f.refused(p.Receiver("").Detached(), "the address of no queue")
 	sender.Transfer(codec.Transfer{}, make([]byte, 1001))
 	f.refused(sender.Detached(), "message-size-exceeded", "1000 bytes")

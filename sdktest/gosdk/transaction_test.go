@@ -73,7 +73,7 @@ func TestARollbackIsExact(t *testing.T) {
 	for name, end := range map[string]func(transaction){
 		"asked for": func(tx transaction) { tx.f.accepted(tx.discharge(true)) },
 		"link lost": func(tx transaction) {
-			tx.coordinator.Detach()
+			tx.f.equal(tx.coordinator.Detach(), (*codec.Error)(nil))
 			tx.coordinator = tx.peer.Attach(codec.Attach{Target: &codec.Coordinator{}})
 			tx.f.rejected(tx.discharge(false), "amqp:transaction:unknown-id")
 		},

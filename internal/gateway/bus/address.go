@@ -1,8 +1,12 @@
 package bus
 
 import (
+	"context"
 	"strings"
+	"time"
 
+	"github.com/relbus/relbus/internal/core/names"
+	"github.com/relbus/relbus/internal/core/receive"
 	"github.com/relbus/relbus/internal/gateway/auth"
 	"github.com/relbus/relbus/internal/gateway/codec"
 	"github.com/relbus/relbus/mapping"
@@ -45,26 +49,15 @@ func splitAddress(text string) address {
 		_, text, _ = strings.Cut(afterScheme, "/")
 	}
 	a := address{path: strings.Trim(text, "/")}
-	words := strings.Split(a.path, "/")
-	cutLast := func(word string) bool {
-		if last := len(words) - 1; last > 0 && strings.EqualFold(words[last], word) {
-			words = words[:last]
-			return true
-		}
-		return false
+	entity := a.path
+	if i := strings.LastIndexByte(entity, '/'); i > 0 && strings.EqualFold(entity[i+1:], "$management") {
+		a.node, entity = managementNode, entity[:i]
 	}
-	if cutLast("$management") {
-		a.node = managementNode
-	}
-	a.isDeadLetters = cutLast("$DeadLetterQueue")
-	a.isTransfer = a.isDeadLetters && cutLast("$Transfer")
-	switch n := len(words); {
-	case strings.EqualFold(a.path, "$cbs"):
+	if strings.EqualFold(entity, "$cbs") {
 		a.node = cbsNode
-	case n > 2 && strings.EqualFold(words[n-2], "Subscriptions"):
-		a.entity = mapping.SubscriptionRef(strings.Join(words[:n-2], "/"), words[n-1])
-	case a.path != "":
-		a.entity = mapping.QueueRef(strings.Join(words, "/"))
+	} else if entity != "" {
+		p := names.ParsePath("/" + entity) // With the slash, it is not read as a URL a second time.
+		a.entity, a.isDeadLetters, a.isTransfer = p.Ref, p.SubQueue != 0, p.SubQueue == names.TransferDeadLetters
 	}
 	return a
 }
@@ -86,12 +79,23 @@ func (a address) checkSendable() error {
 
 // checkReceivable fails for an address that has no messages. The kind is that of the entity as it was found.
 func (a address) checkReceivable(kind mapping.Kind) error {
-	switch {
-	case kind == mapping.KindTopic:
+	if kind == mapping.KindTopic {
 		return codec.Errorf(codec.NotAllowed, "%q is a topic: receive from one of its subscriptions", a.entity.Name)
-	case a.isTransfer:
-		return codec.Errorf(codec.NotAllowed, "there is no transfer dead-letter queue on RabbitMQ: what cannot be forwarded is in the dead-letter queue")
-	default:
-		return nil
 	}
+	return nil
+}
+
+// source is where messages are taken from.
+type source interface {
+	Receive(ctx context.Context, n int, gather time.Duration) ([]receive.Received, error)
+	Peek(ctx context.Context, n int, from *int64) ([]receive.Received, error)
+	ReceiveDeferred(ctx context.Context, sequences []int64) ([]receive.Received, error)
+}
+
+// source returns the address's receiver, unless it is that of a transfer dead-letter queue, which is always empty.
+func (a address) source(r *receive.Receiver) source {
+	if a.isTransfer {
+		return receive.TransferReceiver{Entity: r}
+	}
+	return r
 }

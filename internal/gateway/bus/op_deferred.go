@@ -24,7 +24,7 @@ func receiveDeferred(ctx context.Context, c *call) (response, error) {
 	case receiver.Deletes() && !deletes:
 		return response{}, codec.Errorf(codec.NotAllowed, "the link receives and deletes, so it cannot lock a deferred message")
 	}
-	received, err := receiver.ReceiveDeferred(ctx, sequences)
+	received, err := c.address.source(receiver).ReceiveDeferred(ctx, sequences)
 	if err != nil {
 		return response{}, err
 	}

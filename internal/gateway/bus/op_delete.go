@@ -30,7 +30,7 @@ func batchDelete(ctx context.Context, c *call) (response, error) {
 	deleted := 0
 	for isDone := false; deleted < count && !isDone && err == nil; {
 		var n int
-		n, isDone, err = deleteSome(ctx, receiver, min(count-deleted, maxTake), before)
+		n, isDone, err = deleteSome(ctx, c.address, receiver, min(count-deleted, maxTake), before)
 		deleted += n
 	}
 	if deleted == 0 {
@@ -39,12 +39,12 @@ func batchDelete(ctx context.Context, c *call) (response, error) {
 	return respond(codec.Entry{Key: "message-count", Value: int32(deleted)}), nil // If an error remains, the next request meets it.
 }
 
-func deleteSome(ctx context.Context, r *receive.Receiver, n int, before time.Time) (deleted int, isDone bool, err error) {
+func deleteSome(ctx context.Context, a address, r *receive.Receiver, n int, before time.Time) (deleted int, isDone bool, err error) {
 	waiting, cancel := context.WithTimeout(ctx, deleteWait)
 	defer cancel()
-	received, err := r.Receive(waiting, n, 0)
+	received, err := a.source(r).Receive(waiting, n, 0)
 	if err != nil && waiting.Err() != nil {
-		next, err := r.Peek(ctx, 1, nil)
+		next, err := a.source(r).Peek(ctx, 1, nil)
 		return 0, len(next) == 0 || next[0].Deferred || next[0].Scheduled, err
 	}
 	var old []receive.Token

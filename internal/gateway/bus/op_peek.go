@@ -16,7 +16,7 @@ func peek(ctx context.Context, c *call) (response, error) {
 	if err != nil {
 		return response{}, err
 	}
-	found, err := receiver.Peek(ctx, int(min(max(count, 0), receive.MaxReceive)), &from)
+	found, err := c.address.source(receiver).Peek(ctx, int(min(max(count, 0), receive.MaxReceive)), &from)
 	if len(found) == 0 {
 		return noContent, err
 	}

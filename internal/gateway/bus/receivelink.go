@@ -118,7 +118,7 @@ func (l *receiveLink) handOut(demand server.Demand, n int) (count, size int, err
 	if demand.Drain {
 		defer time.AfterFunc(drainWait, cancel).Stop()
 	}
-	received, err := l.receiver.Receive(ctx, n, 0)
+	received, err := l.address.source(l.receiver).Receive(ctx, n, 0)
 	if err != nil && ctx.Err() == nil {
 		return 0, 0, err
 	}

@@ -46,18 +46,15 @@ func (in *Incoming) Receive() []Delivery { return in.deliveries.await(in.Link) }
 func (in *Incoming) Settle(state codec.Composite, deliveries ...Delivery) {
 	in.conn.mu.Lock()
 	defer in.conn.mu.Unlock()
-	for i, first := 0, 0; i < len(deliveries); i++ {
-		d := &deliveries[i]
+	ids := make([]uint32, 0, len(deliveries))
+	for _, d := range deliveries {
 		if rejected, ok := state.(*codec.Rejected); ok && d.Presettled {
 			in.stopLocked(rejected.Error)
-		}
-		if next := i + 1; next == len(deliveries) || d.Presettled || deliveries[next].Presettled || deliveries[next].id != d.id+1 {
-			if !d.Presettled && !in.hasLeft {
-				in.session.settle(true, deliveries[first].id, d.id, state)
-			}
-			first = next
+		} else if !d.Presettled && !in.hasLeft {
+			ids = append(ids, d.id)
 		}
 	}
+	in.session.settleAll(true, ids, state)
 	in.releaseLocked(deliveries)
 	in.grantLocked()
 }

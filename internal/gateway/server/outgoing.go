@@ -176,11 +176,13 @@ func (out *Outgoing) Outcomes() []Outcome { return out.outcomes.await(out.Link) 
 func (out *Outgoing) Answer(state codec.Composite, outcomes ...Outcome) {
 	out.conn.mu.Lock()
 	defer out.conn.mu.Unlock()
+	ids := make([]uint32, 0, len(outcomes))
 	for _, o := range outcomes {
 		if o.presettled == 0 && !out.hasLeft {
-			out.session.settle(false, o.id, o.id, state)
+			ids = append(ids, o.id)
 		}
 	}
+	out.session.settleAll(false, ids, state)
 	out.releaseLocked(outcomes)
 }
 

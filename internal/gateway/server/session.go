@@ -191,6 +191,17 @@ func (s *session) settle(asReceiver bool, first, last uint32, state codec.Compos
 	}
 }
 
+// settleAll is settle for ids in any order, which it changes. It sends a frame for each run.
+func (s *session) settleAll(asReceiver bool, ids []uint32, state codec.Composite) {
+	slices.Sort(ids)
+	for first, i := 0, 0; i < len(ids); i++ {
+		if next := i + 1; next == len(ids) || ids[next] != ids[i]+1 {
+			s.settle(asReceiver, ids[first], ids[i], state)
+			first = next
+		}
+	}
+}
+
 func (s *session) forget(link *Outgoing) {
 	maps.DeleteFunc(s.unsettled, func(_ uint32, d sent) bool { return d.link == link })
 }
