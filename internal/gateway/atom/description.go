@@ -41,6 +41,7 @@ type description struct {
 	EnablePartitioning                        *bool
 	EntityAvailabilityStatus                  *string
 	ForwardDeadLetteredMessagesTo             *string
+	EnableSubscriptionPartitioning            *bool
 	EnableExpress                             *bool
 	MaxMessageSizeInKilobytes                 *int64
 }
@@ -147,7 +148,8 @@ func describeTopic(p admin.TopicProperties) *description {
 		UserMetadata:                        p.UserMetadata,
 		MaxMessageSizeInKilobytes:           p.MaxMessageSizeInKilobytes,
 
-		IsAnonymousAccessible: new(false), FilteringMessagesBeforePublishing: new(false), EnableExpress: new(false), EntityAvailabilityStatus: new(available),
+		IsAnonymousAccessible: new(false), FilteringMessagesBeforePublishing: new(false), EnableSubscriptionPartitioning: new(false),
+		EnableExpress: new(false), EntityAvailabilityStatus: new(available),
 	}
 }
 

@@ -8,9 +8,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/xml"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/relbus/relbus/internal/core"
 	"github.com/relbus/relbus/internal/core/catalog"
@@ -31,11 +34,13 @@ type Handler struct {
 	keys  *auth.Keyring
 	log   *slog.Logger
 	turns chan struct{}
+	// strangers keeps clients that have no key from flooding the log.
+	strangers *rate.Limiter
 }
 
 // NewHandler returns a Handler that logs each change and each refusal.
 func NewHandler(bus *core.Bus, keys *auth.Keyring, log *slog.Logger) *Handler {
-	return &Handler{bus: bus, keys: keys, log: log, turns: make(chan struct{}, maxCalls)}
+	return &Handler{bus: bus, keys: keys, log: log, turns: make(chan struct{}, maxCalls), strangers: rate.NewLimiter(1, 20)}
 }
 
 // request is one that has passed the checks of access.
@@ -64,12 +69,14 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	status, level := http.StatusOK, slog.LevelInfo
-	attrs := []any{"method", r.Method, "path", r.URL.Path, "key", claim.KeyName, "remote", r.RemoteAddr}
+	attrs := []any{"method", r.Method, "path", fmt.Sprintf("%.600s", r.URL.Path), "key", claim.KeyName, "peer", r.RemoteAddr}
 	switch {
 	case err != nil:
 		refusal := refusalOf(err)
 		status, document, attrs = refusal.Code, refusal, append(attrs, "error", refusal.Detail)
-		if status == http.StatusUnauthorized || status >= http.StatusInternalServerError {
+		if claim.KeyName == "" && !h.strangers.Allow() {
+			level = slog.LevelDebug
+		} else if status == http.StatusUnauthorized || status >= http.StatusInternalServerError {
 			level = slog.LevelWarn
 		}
 	case r.Method == http.MethodGet:

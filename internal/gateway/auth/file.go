@@ -91,7 +91,7 @@ func ParseFile(text string) (File, error) {
 
 // withoutSource keeps only the place of a parser's error, whose text quotes the file and so perhaps a secret.
 func withoutSource(err error) error {
-	cause := "this is not YAML, or a field is there twice"
+	cause := "this is not YAML (look for tabs, no-break spaces and stray text), or a field is there twice"
 	if _, ok := errors.AsType[*yaml.UnknownFieldError](err); ok {
 		cause = "this field is unknown"
 	} else if _, ok := errors.AsType[*yaml.SyntaxError](err); !ok {

@@ -109,7 +109,7 @@ var keyName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,256}$`)
 func (k Key) check() error {
 	switch {
 	case !keyName.MatchString(k.Name):
-		return errors.New("a key's name needs 1 to 256 characters, of letters, digits, '.', '-' and '_'")
+		return errors.New("a key's name goes into connection strings, so it needs 1 to 256 characters, of A-Z, a-z, 0-9, '.', '-' and '_'")
 	case k.Rights == 0:
 		return errors.New("it has no rights: give it Send, Listen or Manage")
 	case len(k.Entities) == 0:

@@ -42,8 +42,9 @@ func putToken(ctx context.Context, c *client, r *request) (response, error) {
 	if err := c.grant(claim); err != nil {
 		return response{}, err
 	}
-	// Go's SDK reports a missing entity as such only if it hears of it here. Any other failure is left to the link.
-	if isEntity {
+	// Go's SDK, which alone gives the expiry as text, reports a missing entity as such only if it hears of it here.
+	// Python's would call it a failure to authenticate, and drop the cause. So the others hear of it from the link.
+	if isEntity && r.text("expiration") != "" {
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
 		if _, err := c.find(ctx, audience); buserr.IsMissing(err) {

@@ -18,7 +18,8 @@ func faultOf(err error) *codec.Error {
 	condition, text := buserr.ConditionOf(err), err.Error()
 	switch {
 	case condition == buserr.EntityNotFound:
-		text = "The messaging entity could not be found (status-code: 404): " + text // JavaScript's SDK goes by these words.
+		// JavaScript's SDK goes by the code, and Java's retries unless it finds "The messaging entity … could not be found".
+		text = "The messaging entity asked for could not be found (status-code: 404): " + text
 	case condition == buserr.Timeout && errors.Is(err, context.DeadlineExceeded) && !buserr.HasCode(err, buserr.CodeTimeout):
 		// To a session's receiver, a timeout would mean that there is no free session.
 		condition, text = buserr.ServerBusy, "the broker has not answered in time: try again ("+text+")"

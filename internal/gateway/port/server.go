@@ -207,6 +207,6 @@ func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request, st *stre
 
 func (s *Server) complain(message string, remote net.Addr, err error) {
 	if s.accepting.Err() == nil && s.complaints.Allow() {
-		s.config.Log.Warn(message, "remote", remote.String(), "error", err)
+		s.config.Log.Warn(message, "peer", remote.String(), "error", err)
 	}
 }

@@ -197,6 +197,7 @@ func (c *Conn) handleLocked(frame codec.Frame) error {
 	}
 	open, isOpen := frame.Body.(*codec.Open)
 	begin, isBegin := frame.Body.(*codec.Begin)
+	_, isDetach := frame.Body.(*codec.Detach)
 	switch s := c.sessions[frame.Channel]; {
 	case frame.IsSASL || isOpen == c.isOpen:
 		return codec.Errorf(codec.IllegalState, "a %T came out of turn: a connection begins with one open", frame.Body)
@@ -205,6 +206,8 @@ func (c *Conn) handleLocked(frame codec.Frame) error {
 		return nil
 	case isBegin && s == nil:
 		return c.beginLocked(frame.Channel, begin)
+	case s == nil && isDetach: // Python's SDK ends a session first, and then detaches its links.
+		return nil
 	case s == nil:
 		return codec.Errorf(codec.IllegalState, "a %T came on channel %d, which has no session", frame.Body, frame.Channel)
 	default:
