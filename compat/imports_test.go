@@ -94,6 +94,7 @@ var layers = []string{
 	"internal/gateway",
 
 	"internal/testenv/container",
+	"internal/testenv/rulegen",
 	"internal/testenv/testbroker",
 	"servicebus/servicebustest/internal/launch",
 	"servicebus/servicebustest",

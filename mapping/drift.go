@@ -66,7 +66,7 @@ func (r index) stray(d Definition, want routing.Layout) routing.Layout {
 		if h.Role == naming.RoleSubject && h.Serves(queue) {
 			have.merge(routing.Layout{Exchanges: []routing.Exchange{r.exchanges[b.Source]}, Bindings: r.into[destination{b.Source, true}]})
 			have.bind(b)
-		} else if slices.Contains(sources, b.Source) {
+		} else if slices.Contains(sources, b.Source) || narrowsFor(d.Topic, b.Source) {
 			have.bind(b)
 		}
 	}

@@ -122,6 +122,9 @@ func (d Definition) addRoutes(own, shared *layoutBuilder, into inlet) {
 	for _, pattern := range routes.patterns {
 		own.bind(into(behindTopic(helper(naming.RolePatterns, "", d.Topic), routing.Topic), pattern, nil))
 	}
+	for _, n := range routes.narrowings {
+		n.add(d.Topic, own, shared, into)
+	}
 	for _, match := range routes.matches {
 		if !match.hasSubject {
 			own.bind(into(behindTopic(helper(naming.RoleHeaders, "", d.Topic), routing.Headers), "", match.arguments))

@@ -67,7 +67,7 @@ func TestWhatOptionsAdd(t *testing.T) {
 		"stored settings":    {with(mapping.Settings{MaxDeliveryCount: 3, TimeToLive: 1e9, RequiresSession: true}), []string{"T → T_S"}},
 		"none":               {filtered("S", filter.None{}), nil},
 		"all beside a value": {filtered("S", filter.Values{"v"}, filter.All{}), []string{"T → T_S"}},
-		"SQL":                {filtered("S", filter.SQL{Expression: "p = 1"}), []string{"T → T_S"}},
+		"SQL":                {filtered("S", filter.SQL{Expression: "p > 1"}), []string{"T → T_S"}},
 		"pattern": {filtered("S", filter.Pattern("a.#")), []string{
 			"topic relbus.patterns.T", "T → (relbus.patterns.T)", "relbus.patterns.T → T_S key a.#",
 		}},

@@ -103,6 +103,9 @@ func (r index) rulesOf(topic string, inlets []routing.Binding) []filter.Rule {
 		case helper(naming.RoleHeaders, "", topic):
 			filters = append(filters, wire.ParseMatchArguments(binding.Arguments))
 		default:
+			if narrowsFor(topic, binding.Source) { // Any message may come this way, and only the stored rules say more.
+				return defaultRules(filter.All{})
+			}
 			if h, _ := naming.ParseHelper(binding.Source); h.Role == naming.RoleSubject {
 				filters = append(filters, r.narrowedCorrelations(topic, binding)...)
 			}

@@ -14,6 +14,7 @@ type routes struct {
 	values     []string
 	patterns   []string
 	matches    []headerMatch
+	narrowings []narrowing
 	// onReceipt says that the broker lets through more than the rules select,
 	// or that they change messages.
 	onReceipt bool
@@ -58,7 +59,11 @@ func routesFor(rules []filter.Rule) (routes, error) {
 		case filter.SQL:
 			values, bounded, exact := filter.Subjects(f)
 			r.values = append(r.values, values...)
-			r.everything = r.everything || !bounded
+			if !bounded {
+				narrowings := narrowingsOf(f)
+				r.narrowings = append(r.narrowings, narrowings...)
+				r.everything = r.everything || narrowings == nil
+			}
 			r.onReceipt = r.onReceipt || !exact
 		}
 	}

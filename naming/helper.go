@@ -20,6 +20,7 @@ const (
 	// Of a topic.
 	RolePatterns Role = "patterns"
 	RoleHeaders  Role = "headers"
+	RoleSQL      Role = "sql"
 	RoleUnrouted Role = "unrouted"
 
 	// Of a topic or queue, owned by its exchange.

@@ -25,7 +25,7 @@ var storedRoles = map[naming.Role]string{
 	naming.RoleUnrouted: "unrouted", naming.RoleSchedule: "schedule", naming.RoleSeen: "seen", naming.RoleSubject: "subject",
 	naming.RoleForward: "forward", naming.RolePartition: "partition", naming.RoleRetry: "retry", naming.RoleDeferred: "deferred",
 	naming.RoleAttempts: "attempts", naming.RoleSessions: "sessions", naming.RoleSession: "session", naming.RoleState: "state",
-	naming.RoleIdle: "idle", naming.RoleLock: "lock",
+	naming.RoleIdle: "idle", naming.RoleLock: "lock", naming.RoleSQL: "sql",
 }
 
 func TestHelperNamesAreStable(t *testing.T) {

@@ -124,6 +124,7 @@ func (b *Bus) shutDown() {
 	defer cancel()
 	b.Receivers.Close(ctx)
 	b.Inbox.Close(ctx)
+	b.Transport.Tasks.Drain(ctx)
 	b.Transport.Close()
 }
 

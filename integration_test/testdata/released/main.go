@@ -39,7 +39,7 @@ func main() {
 }
 
 func serve(ctx context.Context, url string) error {
-	client, err := servicebus.NewClientFromConnectionString(url, nil)
+	client, err := servicebus.NewClientFromConnectionString(url, &servicebus.ClientOptions{Logger: warningLogger})
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/relbus/relbus/internal/core/syncx"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/naming"
+	"github.com/relbus/relbus/routing"
 )
 
 // deleter removes entities. Its caller holds the topology lock.
@@ -45,7 +46,7 @@ func (del deleter) delete(ctx context.Context, ref mapping.Ref) error {
 		return err
 	}
 	if ref.Kind == mapping.KindSubscription {
-		return del.pruneShared(ctx, ref.Topic)
+		return del.pruneShared(ctx, ref.Topic, e)
 	}
 	return nil
 }
@@ -69,22 +70,48 @@ func (del deleter) deleteTopic(ctx context.Context, topic mapping.Definition) er
 	if err := syncx.Parallel(ctx, subscriptions, func(ctx context.Context, e catalog.Entity) error { return del.deleteObjects(ctx, e.Definition) }); err != nil {
 		return err
 	}
-	if err := del.pruneShared(ctx, topic.Name); err != nil {
+	if err := del.pruneShared(ctx, topic.Name, subscriptions...); err != nil {
 		return err
 	}
-	if listErr != nil {
-		if gone, err := del.tr.Objects.DeleteIfUnused(ctx, topic.Name); err != nil {
+	if listErr == nil {
+		if err := del.pruneLeftovers(ctx, topic.Name); err != nil {
 			return err
-		} else if !gone {
-			return fmt.Errorf("it has subscriptions that cannot be listed: delete them by name first: %w", listErr)
 		}
+	} else if gone, err := del.tr.Objects.DeleteIfUnused(ctx, topic.Name); err != nil {
+		return err
+	} else if !gone {
+		return fmt.Errorf("it has subscriptions that cannot be listed: delete them by name first: %w", listErr)
 	}
 	return del.deleteObjects(ctx, topic)
 }
 
-// pruneShared deletes the exchanges behind a topic that no subscription uses any more.
-func (del deleter) pruneShared(ctx context.Context, topic string) error {
-	for _, name := range sharedExchanges(topic) {
+// pruneLeftovers deletes the exchanges that narrowed rules of which there is no record any
+// more, as after a crash, or after the first release has changed or deleted their subscription.
+func (del deleter) pruneLeftovers(ctx context.Context, topic string) error {
+	layout, err := del.tr.Inspector.Layout(ctx)
+	if err != nil {
+		return err
+	}
+	return syncx.Parallel(ctx, layout.Exchanges, func(ctx context.Context, exchange routing.Exchange) error {
+		if h, _ := naming.ParseHelper(exchange.Name); h.Role != naming.RoleSQL || !h.Serves(topic) {
+			return nil
+		}
+		return buserr.Ignore(del.tr.Objects.DeleteExchange(ctx, exchange.Name), broker.CodeAccessRefused)
+	})
+}
+
+// pruneShared deletes the exchanges behind a topic that no subscription uses any more, now that some are gone.
+func (del deleter) pruneShared(ctx context.Context, topic string, gone ...catalog.Entity) error {
+	exchanges := sharedExchanges(topic)
+	for _, e := range gone {
+		_, shared := e.Layout()
+		for _, exchange := range shared.Exchanges {
+			if isNarrowing(exchange.Name) && !slices.Contains(exchanges, exchange.Name) {
+				exchanges = append(exchanges, exchange.Name)
+			}
+		}
+	}
+	for _, name := range exchanges {
 		if del.Catalog.Stored(mapping.TopicRef(name)) != nil {
 			continue // A topic that happens to be called T-FE.
 		}

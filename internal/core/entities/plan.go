@@ -43,6 +43,11 @@ func (p *plan) include(change mapping.Change, current, wanted mapping.Definition
 		for _, name := range sharedExchanges(wanted.Topic) {
 			p.remove.Exchanges = append(p.remove.Exchanges, routing.Exchange{Name: name})
 		}
+		for _, binding := range change.Remove.Bindings {
+			if isNarrowing(binding.Source) {
+				p.remove.Exchanges = append(p.remove.Exchanges, routing.Exchange{Name: binding.Source})
+			}
+		}
 	}
 }
 
@@ -55,6 +60,11 @@ func blindStrays(current, wanted mapping.Definition) routing.Layout {
 		current.Rules = []filter.Rule{{Filter: filter.All{}}}
 	}
 	have, _ := current.Layout()
+	for _, binding := range have.Bindings {
+		if isNarrowing(binding.Source) { // The first release has bound such a subscription to the topic itself.
+			have.Bindings = append(have.Bindings, routing.Binding{Source: current.Topic, Destination: binding.Destination, ToExchange: binding.ToExchange})
+		}
+	}
 	want, _ := wanted.Layout()
 	_, strays := mapping.Diff(have, want)
 	strays.Queues = nil
@@ -110,4 +120,10 @@ func sameStored(stored, wanted mapping.Definition) bool {
 // sharedExchanges lists the exchanges behind a topic, which last while a subscription uses them.
 func sharedExchanges(topic string) []string {
 	return []string{naming.FilterExchange(topic), names.Helper(naming.RolePatterns, "", topic), names.Helper(naming.RoleHeaders, "", topic)}
+}
+
+// isNarrowing recognises the exchanges behind a topic that narrow SQL rules. They too last while a subscription uses them.
+func isNarrowing(exchange string) bool {
+	h, _ := naming.ParseHelper(exchange)
+	return h.Role == naming.RoleSQL
 }

@@ -3,8 +3,11 @@ package syncx
 import (
 	"context"
 	"fmt"
+	"math"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core/buserr"
@@ -23,11 +26,13 @@ type Tasks struct {
 	// mu orders Go before or after Stop, so that Wait misses no goroutine.
 	mu      sync.Mutex
 	running sync.WaitGroup
+	// draining is held, once, by each task that Drain waits for.
+	draining *semaphore.Weighted
 }
 
 // NewTasks returns the Tasks of an open client.
 func NewTasks() *Tasks {
-	t := &Tasks{}
+	t := &Tasks{draining: semaphore.NewWeighted(math.MaxInt32)}
 	t.untilStopped, t.stop = context.WithCancel(context.Background())
 	t.untilClosing, t.beginClose = context.WithCancel(t.untilStopped)
 	return t
@@ -59,6 +64,19 @@ func (t *Tasks) Go(task func()) bool {
 	}
 	t.running.Go(task)
 	return true
+}
+
+// GoUntilDrained is Go for a task that Close gives a moment to end. It reports false, and runs nothing, once Drain has been called.
+func (t *Tasks) GoUntilDrained(task func()) bool {
+	return t.draining.TryAcquire(1) && t.Go(func() {
+		defer t.draining.Release(1)
+		task()
+	})
+}
+
+// Drain waits for the tasks of GoUntilDrained, or for ctx.
+func (t *Tasks) Drain(ctx context.Context) {
+	_ = t.draining.Acquire(ctx, math.MaxInt32) // Stop cancels what is left.
 }
 
 // GoWithTimeout is Go with a context that ends after TaskTimeout, or at Stop.

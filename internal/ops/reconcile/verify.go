@@ -117,6 +117,7 @@ func (r *Report) checkEntities(live *Live, wanted []mapping.Definition, fromFile
 	told := seen{}
 	for i, drift := range mapping.Drift(live.Layout, wanted) {
 		d := wanted[i]
+		drift = withoutNarrowing(d, drift)
 		current, known := live.byRef[d.Ref]
 		isNew := fromFile && (!known || !isStored(current) && (HasLostItsFilter(current) || !live.has(d.Ref)))
 		repairable := !blocked
@@ -149,6 +150,30 @@ func (r *Report) checkEntities(live *Live, wanted []mapping.Definition, fromFile
 			r.restore = append(r.restore, d)
 		}
 	}
+}
+
+// withoutNarrowing accepts a subscription that is bound to its whole topic although the broker could narrow its
+// SQL rules. The first release binds it so, and it gets the same messages.
+func withoutNarrowing(d mapping.Definition, drift mapping.Change) mapping.Change {
+	isWide := func(b routing.Binding) bool { return b.Source == d.Topic }
+	_, shared := d.Layout()
+	if !slices.ContainsFunc(drift.Remove.Bindings, isWide) || !slices.ContainsFunc(shared.Exchanges, func(e routing.Exchange) bool { return isNarrowing(e.Name) }) {
+		return drift
+	}
+	// With that binding it needs no other way in.
+	isBehindTopic := func(name string) bool {
+		h, _ := naming.ParseHelper(name)
+		return h.Role == naming.RoleSubject || name != d.Topic && slices.ContainsFunc(shared.Exchanges, func(e routing.Exchange) bool { return e.Name == name })
+	}
+	drift.Remove.Bindings = slices.DeleteFunc(drift.Remove.Bindings, isWide)
+	drift.Add.Exchanges = slices.DeleteFunc(drift.Add.Exchanges, func(e routing.Exchange) bool { return isBehindTopic(e.Name) })
+	drift.Add.Bindings = slices.DeleteFunc(drift.Add.Bindings, func(b routing.Binding) bool { return isBehindTopic(b.Source) || isBehindTopic(b.Destination) })
+	return drift
+}
+
+func isNarrowing(exchange string) bool {
+	h, _ := naming.ParseHelper(exchange)
+	return h.Role == naming.RoleSQL
 }
 
 // checkArguments notes the objects that were declared otherwise than relbus would.
@@ -253,6 +278,8 @@ func (r *Report) checkOrphans(live *Live, owners []mapping.Definition) {
 			orphan("exchange", exchange.Name, "no filtered subscription is bound to it")
 		case isDeadExchange && !live.hasQueue(owner), servesNobody(exchange.Name):
 			orphan("exchange", exchange.Name, ownerGone)
+		case isNarrowing(exchange.Name) && !feeds[exchange.Name]:
+			orphan("exchange", exchange.Name, "no subscription with a SQL rule is bound to it")
 		}
 	}
 }
