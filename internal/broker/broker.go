@@ -21,7 +21,7 @@ type Dialer interface {
 
 // Conn is one connection. It never reconnects: once Done is closed, every call
 // fails with ErrClosed. A call that the broker refuses disturbs no other call.
-// All that it declares is durable, except by DeclareExclusive.
+// All that it declares is durable, except by DeclareExclusive and DeclareMailbox.
 type Conn interface {
 	DeclareExchange(ctx context.Context, exchange routing.Exchange) error
 	// DeclareQueue may wait a moment if this connection has just deleted the
@@ -30,6 +30,8 @@ type Conn interface {
 	// DeclareExclusive declares a queue that keeps no message and is deleted
 	// with this connection. It fails with CodeLocked if another has it.
 	DeclareExclusive(ctx context.Context, name string) error
+	// DeclareMailbox is DeclareExclusive for a queue that keeps its messages, until it goes.
+	DeclareMailbox(ctx context.Context, name string) error
 	// DeclareWitness declares the binding's source, a fanout exchange that the
 	// broker deletes with its last binding, and binds it. AMQP cannot read bindings,
 	// but while the witness exists, its destination has not been deleted.

@@ -55,8 +55,16 @@ func (c *conn) DeclareQueue(ctx context.Context, declared routing.Queue) (stats 
 }
 
 func (c *conn) DeclareExclusive(ctx context.Context, name string) error {
+	return c.declareOwn(ctx, routing.Queue{Name: name, Arguments: routing.Table{"x-max-length": 0, "x-overflow": "drop-head"}})
+}
+
+func (c *conn) DeclareMailbox(ctx context.Context, name string) error {
+	return c.declareOwn(ctx, routing.Queue{Name: name})
+}
+
+func (c *conn) declareOwn(ctx context.Context, queue routing.Queue) error {
 	return c.do(ctx, func(*Broker) error {
-		q, err := c.declare(routing.Queue{Name: name, Arguments: routing.Table{"x-max-length": 0, "x-overflow": "drop-head"}}, c)
+		q, err := c.declare(queue, c)
 		if err == nil {
 			c.exclusive[q] = struct{}{}
 		}

@@ -55,6 +55,13 @@ func (c *conn) DeclareExclusive(ctx context.Context, name string) error {
 	return err
 }
 
+func (c *conn) DeclareMailbox(ctx context.Context, name string) error {
+	_, err := c.queueCall(ctx, name, func(ch *channel) (amqp.Queue, error) {
+		return ch.QueueDeclare(name, false, false, true, false, amqp.Table{"x-queue-type": "classic"})
+	})
+	return err
+}
+
 func (c *conn) StatQueue(ctx context.Context, name string) (broker.QueueStats, error) {
 	stats, err := c.queueCall(ctx, name, func(ch *channel) (amqp.Queue, error) {
 		return ch.QueueDeclarePassive(name, true, false, false, false, nil)
