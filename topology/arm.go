@@ -82,6 +82,13 @@ func (r *reader) readNamespace(resources []arm.Resource) {
 		r.armResources(slices.DeleteFunc(resources, func(resource arm.Resource) bool {
 			return strings.ToLower(resource.Namespace) != chosen
 		}))
+	} else {
+		// Two of them may be one, which the user can show by supplying what is missing.
+		for _, resource := range resources {
+			if doubt := resource.Doubt; doubt != nil {
+				r.warn("unknown-namespace", doubt.At, "the namespace %.160q is not wholly known: %s", resource.Namespace, doubt.Text)
+			}
+		}
 	}
 	r.matchSpellings()
 }

@@ -94,7 +94,10 @@ func TestNamespacesWithUnknownNamesStayApart(t *testing.T) {
 		return fmt.Sprintf(`{%s/queues", "name": "[format('{0}/%s', uniqueString('%s'))]"}`, serviceBus, name, bus)
 	}
 	text := `{"resources": [` + queue("east", "a") + "," + queue("west", "b") + "," + queue("east", "c") + "]}"
-	wantProblems(t, refusal(t, text, nil).Problems, "more than one namespace")
+	refused := refusal(t, text, nil)
+	wantProblems(t, refused.Problems, "more than one namespace")
+	const why = `is not wholly known: the function "uniqueString"`
+	wantProblems(t, refused.Warnings, why, `"<uniqueString>#2" `+why, why)
 	wantEntities(t, parse(t, text, &topology.Options{Namespace: "<uniqueString>"}), "queues: [{name: a}, {name: c}]")
 	wantEntities(t, parse(t, text, &topology.Options{Namespace: "#2"}), "queues: [{name: b}]")
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -109,6 +111,24 @@ func TestBicepFaults(t *testing.T) {
 	options.Format = topology.Bicep
 	const fromRegistry = "module m 'br/public:no/such/module:0.0.0' = {\n  name: 'm'\n}\n"
 	wantProblems(t, refusal(t, fromRegistry, options).Problems, `f:1:10: BCP190: …has not been restored…"bicep restore"`)
+}
+
+// The script stands for the Azure CLI, which passes these arguments on to the compiler in this way.
+func TestBicepThroughAz(t *testing.T) {
+	options := withCompiler(t, topology.Options{ParametersFile: "summer.bicepparam"})
+	if runtime.GOOS == "windows" {
+		t.Skip("the script needs a shell")
+	}
+	folder(t, append([]string{"bin/az", `#!/bin/sh
+[ "$1 $3 $5 $6 $AZURE_CORE_COLLECT_TELEMETRY" = "bicep --file --stdout --no-restore false" ] || exit 2
+PATH=$REAL_PATH exec bicep "$2" "$4" "$5" "$6"`}, ferry...)...)
+	bin, err := filepath.Abs("bin")
+	if err := errors.Join(err, os.Chmod("bin/az", 0o700)); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("REAL_PATH", os.Getenv("PATH"))
+	t.Setenv("PATH", bin)
+	wantEntities(t, load(t, "main.bicep", options), ferryEntities)
 }
 
 func TestBicepHonoursItsContext(t *testing.T) {

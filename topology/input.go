@@ -74,6 +74,9 @@ func formatByContent(root *tree.Node, syntax Format) Format {
 // read returns an error only if another file cannot be opened, or a compiler cannot be run.
 func (r *reader) read(ctx context.Context, data []byte) error {
 	switch {
+	case (r.format == Bicep || r.format == Terraform) && isBlank(data):
+		r.fail(r.wholeFile(), "the file is empty")
+		return nil
 	case r.format == Bicep:
 		return r.readBicepText(ctx, data)
 	case r.format == Terraform:
@@ -117,6 +120,12 @@ func (r *reader) read(ctx context.Context, data []byte) error {
 		}
 	}
 	return nil
+}
+
+// isBlank tells a file that a failed export has left. Read as defining nothing, it would have "apply --prune" remove everything.
+func isBlank(data []byte) bool {
+	text, fault := tree.Decode("", data, MaxFileSize)
+	return fault == nil && strings.TrimSpace(text) == ""
 }
 
 func (r *reader) decode(name string, data []byte) (string, bool) {

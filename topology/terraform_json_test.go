@@ -123,7 +123,8 @@ func TestTerraformPlan(t *testing.T) {
 }
 
 func TestWhatAPlanDoesNotSay(t *testing.T) {
-	hidden := planOf(shown("", `subscription.s["cargo"]`, `"name": "s"`, ""), "", configured("subscription.s", "topic_id", byTopic, `"local.readers"`), "")
+	hidden := planOf(shown("", `subscription.s["cargo"]`, `"name": "s"`, "")+","+shown("", "subscription_rule.r", `"name": "r"`, ""), "",
+		configured("subscription.s", "topic_id", byTopic, `"local.readers"`), "")
 	wantProblems(t, refusal(t, hidden, nil).Problems, "does not say which of 2 this belongs to: apply it")
 
 	unknown := func(attribute, reference string) string {

@@ -406,10 +406,11 @@ func TestOneFileOfATerraformFolder(t *testing.T) {
 }
 
 func TestWhatIsNoConfiguration(t *testing.T) {
-	folder(t, "empty/README.md", "", "a.tfvars", `key = "hunter2"`, "plan.bin", "PK\x03\x04", "b.txt", queueTF(`name = "q"`),
+	folder(t, "empty/README.md", "", "blank/a.tf", "\ufeff\r\n", "blank.bicep", "", "a.tfvars", `key = "hunter2"`, "plan.bin", "PK\x03\x04", "b.txt", queueTF(`name = "q"`),
 		"twice/a.tf", queueTF(`name = "a"`), "twice/b.tf", queueTF(`name = "b"`), "typo/a.tf", `resource "azurerm_servicebus_queu" "q" {}`)
 	for path, want := range map[string]string{
 		"empty": "no .tf file", "a.tfvars": "these are Terraform's variables", "plan.bin": "terraform show -json",
+		"blank/a.tf": "the file is empty", "blank.bicep": "the file is empty",
 		"twice": `also declared in "a.tf" on line 1`, "typo": `did you mean "azurerm_servicebus_queue"?`,
 	} {
 		wantProblems(t, loadFaults(t, path, nil), want)

@@ -92,7 +92,7 @@ func LoadContext(ctx context.Context, path string, options *Options) (*File, err
 		return nil, err
 	}
 	// Where it lies, the compiler finds the modules beside it.
-	if r.format == Bicep && formatByName(path) == Bicep && len(data) <= MaxFileSize {
+	if r.format == Bicep && formatByName(path) == Bicep && len(data) <= MaxFileSize && !isBlank(data) {
 		return r.finish(r.readBicep(ctx, path))
 	}
 	return r.finish(r.read(ctx, data))

@@ -23,6 +23,8 @@ type Resource struct {
 	Type string
 	// Namespace has each part that cannot be computed as a name in angle brackets.
 	Namespace string
+	// Doubt is the unresolved value that keeps Namespace from being known, or nil.
+	Doubt *tree.Node
 	// Names has one name for each part of Type.
 	Names      []string
 	Properties *tree.Node
@@ -248,7 +250,7 @@ func (s scope) instance(n *tree.Node, fullType string, in parent) {
 	}
 	// As in Azure, a false condition does not extend to the resources written inside.
 	if isInside && s.isDeployed(n) {
-		resource := Resource{Type: below, Namespace: s.namespaceName(name[0]), At: nameNode.At}
+		resource := Resource{Type: below, Namespace: s.namespaceName(name[0]), Doubt: name[0].unknown, At: nameNode.At}
 		if written := n.Get("name"); written != nil {
 			resource.At = written.At
 		}

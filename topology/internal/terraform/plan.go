@@ -49,6 +49,8 @@ type instance struct {
 	module              *moduleInstance
 	config              *tree.Node
 	isWanted, isPlaced  bool
+	// isLost says that its place is not known, which has been reported.
+	isLost bool
 }
 
 // ReadPlan finds the resources that there will be once a plan is applied.
@@ -70,8 +72,13 @@ func ReadPlan(root *tree.Node) Findings {
 	for _, in := range p.instances {
 		if in.isWanted {
 			p.markUnknowns(in)
-			p.place(in)
-			p.Resources = append(p.Resources, in.Resource)
+		}
+	}
+	for _, in := range p.instances {
+		if in.isWanted {
+			if p.place(in); !in.isLost {
+				p.Resources = append(p.Resources, in.Resource)
+			}
 		}
 	}
 	if p.steps > maxSteps {
@@ -188,9 +195,10 @@ func (p *plan) place(in *instance) {
 	switch {
 	case parent == nil && candidates > 1:
 		p.Fail(at, "the plan does not say which of %d this belongs to: apply it and read the state, or read the configuration's folder", candidates)
-		in.Sketches[attribute], in.Type = "", APIType // So that it is left out, with no second error.
+		in.isLost = true
 	case parent != nil:
 		in.Sketches[attribute] = p.sketchOfID(parent)
+		in.isLost = parent.isLost
 	}
 }
 

@@ -77,6 +77,9 @@ func (f *Findings) Translate(strict bool) []arm.Resource {
 			f.translate(r, &result, strict)
 		}
 		result.Names = append(result.Names, f.name(r, "name"))
+		if result.Doubt != nil && (result.Doubt.Kind != tree.Unresolved || !strings.Contains(result.Namespace, "<")) {
+			result.Doubt = nil
+		}
 		if len(f.Errors) == faults {
 			translated = append(translated, result)
 		}
@@ -90,7 +93,7 @@ func (f *Findings) translate(r Resource, result *arm.Resource, strict bool) {
 	if r.get(k.parentID) != nil || r.get(k.parentNames[len(k.parentNames)-1]) == nil {
 		f.placeByID(r, k.parentID, result)
 	} else {
-		result.Namespace = r.text("namespace_name")
+		result.Namespace, result.Doubt = r.text("namespace_name"), r.get("namespace_name")
 		for _, attribute := range k.parentNames[1:] {
 			result.Names = append(result.Names, f.name(r, attribute))
 		}
@@ -162,6 +165,7 @@ func (f *Findings) placeByID(r Resource, attribute string, result *arm.Resource)
 		f.name(r, attribute)
 		return
 	}
+	result.Doubt = id
 	result.Namespace, result.Names = parts[1], parts[2:2+strings.Count(result.Type, "/")]
 	for i, name := range result.Names {
 		if id.Kind == tree.Unresolved && (name == "" || strings.Contains(name, "<")) {
