@@ -22,6 +22,8 @@ import (
 type Message struct {
 	Draft *wire.Draft
 	Due   time.Time
+	// leaves is when its levels will let it go, which is a little later.
+	leaves time.Time
 }
 
 // Chain is the delay queues that lead to one exchange or queue.
@@ -140,13 +142,17 @@ func (c *Chain) publishOnce(ctx context.Context, target string, messages []Messa
 	})
 }
 
-// withLevels gives each message the headers that route it through the levels of what is left of its delay.
+// withLevels gives each message the headers that route it through the levels of what is left of its delay, and notes when it leaves them.
 func withLevels(messages []Message) []broker.Message {
 	marked := make([]broker.Message, len(messages))
-	for i, m := range messages {
-		d := wire.Reopen(&m.Draft.Message)
-		d.Delay(levelsFor(time.Until(m.Due)))
-		marked[i] = d.ForExchange()
+	for i := range messages {
+		m, now := &messages[i], time.Now()
+		d, levels := wire.Reopen(&m.Draft.Message), levelsFor(m.Due.Sub(now))
+		d.Delay(levels)
+		marked[i], m.leaves = d.ForExchange(), now
+		for _, level := range levels {
+			m.leaves = m.leaves.Add(delayOf(level))
+		}
 	}
 	return marked
 }

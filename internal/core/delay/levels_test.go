@@ -66,3 +66,13 @@ func TestLevelsAddUpToJustOverTheDelay(t *testing.T) {
 		}
 	}
 }
+
+func TestEachLevelHasAPreviewQueueWithThoseNearIt(t *testing.T) {
+	l := Layout{Role: naming.RoleSchedule, Owner: "q"}
+	for level := BottomLevel; level <= TopLevel; level++ {
+		declared, highest := l.previewsUpTo(level), previewFor(level)
+		if declared[len(declared)-1] != l.previewName(level) || len(declared) > 7 || highest < level || highest > max(level+2, bottomPreview) {
+			t.Errorf("level %d uses %s, and declares %q", level, l.previewName(level), declared)
+		}
+	}
+}

@@ -49,8 +49,10 @@ func (c *Chain) preview(ctx context.Context, messages []Message) {
 	for i, m := range messages {
 		left := max(time.Until(m.Due), 0)
 		queue := c.layout.previewName(topLevelFor(left))
-		copies[i] = wire.Reopen(&m.Draft.Message).ForQueue(queue)
-		copies[i].Expiration = strconv.FormatInt((left + previewMargin).Milliseconds(), 10)
+		d := wire.Reopen(&m.Draft.Message)
+		d.Postpone(m.leaves) // A peek shows the copy until then, and the message itself afterwards.
+		d.Expiration = strconv.FormatInt((left + previewMargin).Milliseconds(), 10)
+		copies[i] = d.ForQueue(queue)
 		longest[queue] = max(longest[queue], left)
 	}
 	err := c.tr.Publisher.Deliver(ctx, copies...)
