@@ -46,6 +46,7 @@ var layers = []string{
 	"internal/core/catalog",
 	"internal/core/admission",
 	"internal/core/browse",
+	"internal/core/deferral",
 	"internal/core/delay",
 	"internal/core/dlq",
 	"internal/core/send",

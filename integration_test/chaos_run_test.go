@@ -194,6 +194,9 @@ func (r *chaosRun) awaitFeatures(when string, before map[chaosFeature]int, featu
 
 // run injects the faults in random order, lets the queues drain, and audits the ledger.
 func (r *chaosRun) run() chaosAudit {
+	if slices.Contains(r.plan.features, featureDeferred) {
+		defer r.layDeferred()()
+	}
 	for _, role := range []string{"processor", "receiver", "fetcher", "redriver", "sender"} {
 		r.start(role)
 	}
@@ -218,6 +221,15 @@ func (r *chaosRun) run() chaosAudit {
 	r.stop("fetcher")
 	r.t.Logf("%s drained", time.Now().Format(time.TimeOnly))
 	return audit()
+}
+
+// layDeferred defers enough messages that the fetcher keeps an index of them through the faults. The result wants them all back.
+func (r *chaosRun) layDeferred() (fetch func()) {
+	bodies, receiver := numbered(manyDeferred), r.receiver("jobs")
+	r.send("jobs", texts(bodies...)...)
+	numbers := r.deferNext(receiver, len(bodies))
+	r.ok(receiver.Close(r.ctx))
+	return func() { r.equal(r.fetch(r.receiver("jobs"), numbers...), bodies) }
 }
 
 // suffer injects a fault, and returns when messages flow again.

@@ -2,7 +2,6 @@ package browse
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/relbus/relbus/internal/core/names"
@@ -68,23 +67,14 @@ func (q *Queues) IsClaimed(ctx context.Context, queue string) bool {
 	return exists
 }
 
-// Recall has the clients that keep messages of these queues let go, and keeps them from taking any
-// again until release is called. It gives up on one that does not answer, as that may be frozen.
-func (q *Queues) Recall(ctx context.Context, queues []string) (release func()) {
-	waiting, cancel := context.WithTimeout(ctx, recallTimeout)
+// Recall has a client that keeps a queue's messages let go, and returns the lock, or nil. It gives up
+// on one that does not answer, as that may be frozen.
+func (q *Queues) Recall(ctx context.Context, queue string) *transport.Lock {
+	if !q.IsClaimed(ctx, queue) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, recallTimeout)
 	defer cancel()
-	var locks []*transport.Lock
-	for _, queue := range slices.Sorted(slices.Values(queues)) { // In one order, or two callers could wait for each other.
-		if !q.IsClaimed(waiting, queue) {
-			continue
-		}
-		if lock, err := q.Claim(waiting, queue); err == nil {
-			locks = append(locks, lock)
-		}
-	}
-	return func() {
-		for _, lock := range locks {
-			lock.Release(ctx)
-		}
-	}
+	lock, _ := q.Claim(ctx, queue)
+	return lock
 }

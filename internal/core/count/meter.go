@@ -85,6 +85,10 @@ func (m meter) restat(ctx context.Context, queue *broker.QueueInfo, listed bool)
 	if queue.Down { // RabbitMQ would call it empty, or missing.
 		return false, nil
 	}
+	if lock := m.queues.Recall(ctx, queue.Name); lock != nil { // What a client kept in its index was unacked, and is ready now.
+		defer lock.Release(ctx)
+		defer func(total int) { queue.Unacked = max(min(queue.Unacked, total-queue.Ready), 0) }(queue.Ready + queue.Unacked)
+	}
 	stats, answered, err := m.tr.Objects.TimedStat(ctx, queue.Name, !listed || storage.IsQuorum(queue.Queue))
 	switch {
 	case buserr.IsMissing(err):

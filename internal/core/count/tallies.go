@@ -133,7 +133,9 @@ func (t tally) add(queue *broker.QueueInfo) {
 	case Ready:
 		c.Ready += queue.Ready
 	case Deferred:
-		c.Deferred += queue.Ready
+		if c.Deferred += queue.Ready; !t.live { // A client that is asked for some keeps them all unacked.
+			c.Deferred += queue.Unacked
+		}
 	case Scheduled:
 		c.Scheduled += queue.Ready
 	default:

@@ -1,23 +1,56 @@
 package receive
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"maps"
 	"slices"
+	"time"
 
-	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/core/browse"
+	"github.com/relbus/relbus/internal/core/admission"
 	"github.com/relbus/relbus/internal/core/buserr"
+	"github.com/relbus/relbus/internal/core/deferral"
 	"github.com/relbus/relbus/internal/core/names"
 	"github.com/relbus/relbus/internal/wire"
 )
 
-// pickDeferred searches the deferred queue, and returns the messages in the order in which they were
-// asked for. They stay on the channel that found them, which joins the inventory.
+// pickDeferred returns the messages in the order in which they were asked for, or none.
+// Those that have expired it disposes of, and takes for not found.
 func pickDeferred(ctx context.Context, c *entityConsumer, sequences []int64) ([]*unackedMessage, error) {
-	o, queue := c.origin, names.DeferredQueue(c.origin.queue)
-	if o.session != nil {
+	o := c.origin
+	picked, err := borrowDeferred(ctx, c, sequences)
+	if missing, ok := errors.AsType[*deferral.MissingError](err); ok {
+		return nil, deferredNotFound(o, missing.Sequence, "it was never deferred, is settled, or is locked by a receiver")
+	}
+	place := map[int64]int{}
+	for i, sequence := range slices.Backward(sequences) {
+		place[sequence] = i
+	}
+	slices.SortStableFunc(picked, func(a, b *unackedMessage) int { return place[wire.Sequence(a.msg)] - place[wire.Sequence(b.msg)] })
+
+	e, now := o.entry(), time.Now()
+	isLive := func(m *unackedMessage) bool { return o.isDeadLetters || !admission.HasExpired(e, m.msg, now) }
+	expired := slices.DeleteFunc(slices.Clone(picked), isLive)
+	if len(expired) == 0 {
+		return picked, err
+	}
+	notFound := deferredNotFound(o, wire.Sequence(expired[0].msg), "it has expired")
+	live := slices.DeleteFunc(picked, func(m *unackedMessage) bool { return !isLive(m) })
+	spared, err := c.screener.screen(ctx, e, expired)
+	c.inventory.putBack(0, append(live, spared...)...)
+	// The next call must find the live ones, so they do not wait for the timers.
+	_ = o.Transport.Tasks.Finish(ctx, func(ctx context.Context) error {
+		c.releasePrefetched(ctx, false)
+		return nil
+	})
+	return nil, cmp.Or(err, notFound)
+}
+
+// borrowDeferred has the readers on which the messages are lent join the inventory.
+func borrowDeferred(ctx context.Context, c *entityConsumer, sequences []int64) (picked []*unackedMessage, err error) {
+	request := deferral.Request{Queue: names.DeferredQueue(c.origin.queue), Sequences: sequences}
+	if session := c.origin.session; session != nil {
 		// The session's end waits for this mutex, and so finds the channel and gives its messages back before the next owner comes.
 		if err := c.prefetcher.mu.Lock(ctx); err != nil {
 			return nil, err
@@ -26,59 +59,15 @@ func pickDeferred(ctx context.Context, c *entityConsumer, sequences []int64) ([]
 		if err := c.inventory.check(); err != nil {
 			return nil, err
 		}
+		request.Session = new(session.ID())
 	}
-	lock, err := o.Transport.Locks.Acquire(ctx, names.QueueLock(queue))
-	if err != nil {
-		return nil, err
+	loans, err := c.service.deferred.Take(ctx, request)
+	for _, loan := range loans {
+		picked = append(picked, c.inventory.attach(newQueueChannel(deferredChannel, request.Queue, loan.Reader), loan.Deliveries)...)
 	}
-	cursor, err := o.Queues.OpenCursorUnder(ctx, queue, lock)
-	if err != nil {
-		return nil, err
-	}
-	found, err := searchDeferred(ctx, o, cursor, sequences)
-	if err == nil {
-		err = cursor.GiveBack(ctx)
-	}
-	if err != nil {
-		cursor.KeepAll(ctx, found)
-		cursor.Close(ctx, lock.Release)
-		return nil, err
-	}
-	lock.Release(ctx)
-
-	place := map[int64]int{}
-	for i, sequence := range slices.Backward(sequences) {
-		place[sequence] = i
-	}
-	picked := c.inventory.attach(newQueueChannel(deferredChannel, queue, cursor.Reader), found)
-	slices.SortFunc(picked, func(a, b *unackedMessage) int { return place[a.msg.Sequence] - place[b.msg.Sequence] })
-	return picked, nil
+	return picked, err
 }
 
-// searchDeferred takes messages until it has found them all, and keeps the others to be given back.
-func searchDeferred(ctx context.Context, o *origin, cursor *browse.Cursor, sequences []int64) (found []broker.Delivery, err error) {
-	missing := map[int64]bool{}
-	for _, sequence := range sequences {
-		missing[sequence] = true
-	}
-	for n := len(missing); len(missing) > 0; n *= 2 {
-		n = min(n, browse.BatchSize)
-		batch, err := cursor.Take(ctx, n)
-		for _, d := range batch {
-			if sequence := wire.Sequence(d.Message); missing[sequence] && o.owns(d.Message) {
-				delete(missing, sequence)
-				found = append(found, d)
-			} else {
-				cursor.Keep(ctx, d)
-			}
-		}
-		if err != nil && (!buserr.IsMissing(err) || len(missing) == 0) {
-			return found, err
-		}
-		if err != nil || len(batch) == 0 {
-			subject := fmt.Sprintf("deferred message %d of %v", slices.Min(slices.Collect(maps.Keys(missing))), o)
-			return found, buserr.MessageNotFound.Mark(buserr.NotFound(subject, "it was never deferred, is settled, or is locked by a receiver"))
-		}
-	}
-	return found, nil
+func deferredNotFound(o *origin, sequence int64, why string) error {
+	return buserr.MessageNotFound.Mark(buserr.NotFound(fmt.Sprintf("deferred message %d of %v", sequence, o), why))
 }

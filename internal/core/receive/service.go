@@ -10,6 +10,7 @@ import (
 	"github.com/relbus/relbus/internal/core/browse"
 	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/internal/core/deferral"
 	"github.com/relbus/relbus/internal/core/delay"
 	"github.com/relbus/relbus/internal/core/dlq"
 	"github.com/relbus/relbus/internal/core/policies"
@@ -63,7 +64,8 @@ type Options struct {
 
 // Service is what a client's receivers share.
 type Service struct {
-	deps Deps
+	deps     Deps
+	deferred *deferral.Finder
 
 	mu     sync.Mutex
 	byID   map[uint32]*entityConsumer
@@ -80,6 +82,7 @@ type sharedKey struct {
 // NewService returns a Service.
 func NewService(deps Deps) *Service {
 	s := &Service{deps: deps, byID: map[uint32]*entityConsumer{}, shared: map[sharedKey]*entityConsumer{}}
+	s.deferred = deferral.NewFinder(deps.Transport, deps.Policies, deps.Queues)
 	deps.Transport.Process.AddHolder(s)
 	return s
 }
@@ -169,6 +172,7 @@ func (s *Service) Close(ctx context.Context) {
 	}
 	s.mu.Unlock()
 	ending.Wait()
+	s.deferred.Close(ctx)
 }
 
 func (s *Service) addLocked(ref mapping.Ref, queue string, session Session, wake chan struct{}) *entityConsumer {
