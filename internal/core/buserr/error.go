@@ -44,8 +44,8 @@ func (e *Error) Unwrap() error { return e.cause }
 // As lets [errors.As] find an [*amqp.Error] with the condition that the service bus gives
 // for the failure. The Azure SDK has no codes for most of them, so its callers look for that.
 func (e *Error) As(target any) bool {
-	// The service says nothing over a connection that is gone.
-	return e.Code != CodeConnectionLost && e.Code != CodeClosed && asAMQPError(e, target)
+	// The service says nothing over a connection that is gone, nor of a call that the SDK refuses by itself.
+	return e.Code != CodeConnectionLost && e.Code != CodeClosed && !errors.Is(e, ErrAlreadyReceiving) && asAMQPError(e, target)
 }
 
 // Errorf makes an Error.
@@ -77,6 +77,9 @@ var (
 
 	// ErrClosed is for a call on a client that has been closed.
 	ErrClosed = Errorf(CodeClosed, "the client is closed: make a new one")
+	// ErrAlreadyReceiving is for a second receive at once. It has no AMQP condition: the Go CDK's
+	// driver causes it whenever it is busy, and tries again only after an error without one.
+	ErrAlreadyReceiving = Errorf(CodeNotAllowed, "this receiver is already receiving: give each goroutine a receiver of its own")
 	// ErrLockLost is for a message whose lock no longer holds.
 	ErrLockLost = Errorf(CodeLockLost, "the message's lock has expired, was lost with the connection, or is already settled: "+
 		"unless it was settled, the message will be delivered again")
