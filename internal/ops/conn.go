@@ -13,6 +13,7 @@ import (
 	"github.com/relbus/relbus/internal/ops/names"
 	"github.com/relbus/relbus/internal/view"
 	"github.com/relbus/relbus/mapping"
+	"github.com/relbus/relbus/routing"
 	"github.com/relbus/relbus/servicebus"
 )
 
@@ -67,7 +68,7 @@ func (c Conn) Describe(ctx context.Context, ref mapping.Ref) (catalog.Entity, er
 	return bus.Entities.Describe(ctx, ref)
 }
 
-// Resolve finds the entity that an argument names. It needs no management API, except to make a suggestion.
+// Resolve finds the entity that an argument names, even if it has lost its queue. It needs no management API, except to make a suggestion.
 func (c Conn) Resolve(ctx context.Context, arg string) (catalog.Entity, error) {
 	refs := slices.DeleteFunc(names.Readings(arg), func(ref mapping.Ref) bool { return ref.Check() != nil })
 	if len(refs) == 0 {
@@ -87,6 +88,13 @@ func (c Conn) Resolve(ctx context.Context, arg string) (catalog.Entity, error) {
 			return catalog.Entity{}, err
 		}
 	}
+	for i := 0; i < len(refs) && len(found) == 0; i++ {
+		if e, isLost, err := remainsOn(bus).Find(ctx, refs[i]); isLost && err == nil {
+			found = append(found, e)
+		} else if err != nil && !buserr.IsDenied(err) {
+			return catalog.Entity{}, bus.Transport.Explain(refs[i], err)
+		}
+	}
 	switch len(found) {
 	case 0:
 		return catalog.Entity{}, NotFoundf("%s has no queue, topic or subscription %q%s", bus.Transport.Endpoint, arg, names.DidYouMean(arg, c.KnownRefs(ctx)))
@@ -96,16 +104,26 @@ func (c Conn) Resolve(ctx context.Context, arg string) (catalog.Entity, error) {
 	return catalog.Entity{}, Invalidf("%q is both %s and %s: put queue:, topic: or subscription: before it", arg, found[0].Ref, found[1].Ref)
 }
 
-// List returns all entities. It needs the management API.
+// List returns all entities, even those that have lost their queue. It needs the management API.
 func (c Conn) List(ctx context.Context) ([]catalog.Entity, error) {
+	entities, _, err := c.Survey(ctx)
+	return entities, err
+}
+
+// Survey is [Conn.List] with the layout that the entities were found in.
+func (c Conn) Survey(ctx context.Context) ([]catalog.Entity, routing.Layout, error) {
 	bus, err := c.Bus()
 	if err != nil {
-		return nil, err
+		return nil, routing.Layout{}, err
 	}
 	ctx, cancel := c.Step(ctx)
 	defer cancel()
-	entities, _, err := bus.Entities.List(ctx)
-	return entities, err
+	entities, layout, err := bus.Entities.List(ctx)
+	return Distinct(append(entities, remainsOn(bus).In(layout)...)), layout, err
+}
+
+func remainsOn(bus *core.Bus) catalog.Remains {
+	return catalog.NewRemains(bus.Transport, bus.Entities.Catalog)
 }
 
 // KnownRefs lists the entities, for a suggestion or a completion. It returns none if the broker fails or is slow.
@@ -113,6 +131,11 @@ func (c Conn) KnownRefs(ctx context.Context) []mapping.Ref {
 	ctx, cancel := context.WithTimeout(ctx, hintTimeout)
 	defer cancel()
 	entities, _ := c.List(ctx)
+	return RefsOf(entities)
+}
+
+// RefsOf names the entities.
+func RefsOf(entities []catalog.Entity) []mapping.Ref {
 	refs := make([]mapping.Ref, len(entities))
 	for i, e := range entities {
 		refs[i] = e.Ref
@@ -121,31 +144,35 @@ func (c Conn) KnownRefs(ctx context.Context) []mapping.Ref {
 }
 
 // Match finds the entities that any of patterns names, in order. A plain
-// name must exist, and needs no management API; a wildcard may match nothing.
-func (c Conn) Match(ctx context.Context, patterns []string) (matched []catalog.Entity, err error) {
+// name must exist, and needs no management API; for a wildcard that matches nothing, misses says so.
+func (c Conn) Match(ctx context.Context, patterns []string) (matched []catalog.Entity, misses []string, err error) {
 	var all []catalog.Entity
 	for _, text := range patterns {
 		pattern := names.ParsePattern(text)
 		if !pattern.Wild {
 			e, err := c.Resolve(ctx, pattern.Literal)
 			if err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 			matched = append(matched, e)
 			continue
 		}
 		if all == nil {
 			if all, err = c.List(ctx); err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 		}
+		before := len(matched)
 		for _, e := range all {
 			if pattern.Matches(view.Path(e.Ref)) {
 				matched = append(matched, e)
 			}
 		}
+		if len(matched) == before {
+			misses = append(misses, names.NoMatch(text, RefsOf(all)))
+		}
 	}
-	return Distinct(matched), nil
+	return Distinct(matched), misses, nil
 }
 
 // ExactCounts asks each queue for its depth, as the management API's figures lag.

@@ -36,7 +36,7 @@ type Message struct {
 
 	// ParseMessage ignores the rest. SequenceNumber is a string, since many JSON tools round large numbers.
 	SequenceNumber int64  `json:"sequenceNumber,string"`
-	EnqueuedTime   string `json:"enqueuedTime"`
+	EnqueuedTime   string `json:"enqueuedTime,omitempty"`
 	DeliveryCount  uint32 `json:"deliveryCount,omitempty"`
 	Deferred       bool   `json:"deferred,omitempty"`
 	DeadLetter     *Death `json:"deadLetter,omitempty"`
@@ -72,7 +72,9 @@ func NewMessage(m wire.Message, sequence int64, enqueued time.Time) *Message {
 // MessageOf shows an AMQP message whole, with all that a copy needs.
 func MessageOf(m *broker.Message) *Message {
 	j := NewMessage(wire.Decode(m), wire.Sequence(m), wire.Enqueued(m))
-	j.AMQP = amqpOf(m)
+	if j.AMQP = amqpOf(m); !wire.HasEnqueued(m) {
+		j.EnqueuedTime = ""
+	}
 	if d, dead := wire.DeathOf(m); dead {
 		j.DeadLetter = &Death{d.Reason, d.Description, d.Source, jsonl.Time(d.At), wire.Deaths(m)}
 	}

@@ -48,6 +48,7 @@ func runPrune(ctx context.Context, env *command.Env, patterns []string, f pruneF
 	if err != nil {
 		return err
 	}
+	printMisses(env, plan.Misses)
 	printPrunable(env, plan.Rows())
 	proceed := false
 	if entities, messages := plan.Planned(); entities == 0 {

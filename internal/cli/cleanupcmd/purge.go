@@ -39,13 +39,16 @@ func runPurge(ctx context.Context, env *command.Env, patterns []string, c comman
 	if err != nil {
 		return err
 	}
+	printMisses(env, plan.Misses)
 	t, total := terminal.NewTable("ENTITY", "MESSAGES"), 0
 	for _, row := range plan.Rows {
 		t.Add(row.Entity, row.Messages)
 		total += row.Messages
 	}
 	proceed := false
-	if total == 0 {
+	if len(plan.Misses) == len(patterns) {
+		humanOutput(env).Printf("Nothing to purge.\n")
+	} else if total == 0 {
 		humanOutput(env).Printf("Nothing to purge: no message waits in what matches.\n")
 	} else {
 		t.Print(humanOutput(env))
@@ -64,6 +67,12 @@ func runPurge(ctx context.Context, env *command.Env, patterns []string, c comman
 		return errors.Join(err, env.Stdout.PrintJSON(plan.Rows))
 	}
 	return err
+}
+
+func printMisses(env *command.Env, misses []string) {
+	for _, miss := range misses {
+		env.Notef("%s %s\n", env.Stderr.Paint(terminal.Yellow, "warning:"), miss)
+	}
 }
 
 // humanOutput is where a command that asks shows its plan: stdout, unless that is kept for JSON.

@@ -79,6 +79,20 @@ func openDeadLetters(ctx context.Context, env *command.Env, path, doing string) 
 	return deadLetters{queue, bar}, err
 }
 
+// sayWhatIsThere is for a selection that has picked nothing, which must not pass for an empty queue.
+func (dead deadLetters) sayWhatIsThere(ctx context.Context, env *command.Env, s *deadletter.Selection) error {
+	if !dlq.IsNarrowed(s) {
+		return nil
+	}
+	dead.bar.Label = "Reading"
+	groups, err := dead.Summarize(ctx, nil)
+	dead.bar.Clear()
+	if err == nil {
+		env.Notef("Nothing matched: %v has %s.\n", dead.Ref, dlq.Describe(groups, s))
+	}
+	return err
+}
+
 // confirmLetters shows the selected letters by reason, and asks whether they are to go.
 func confirmLetters(ctx context.Context, env *command.Env, dead deadLetters, s *deadletter.Selection, c command.Consent) (total int, proceed bool, err error) {
 	label := dead.bar.Label
@@ -89,9 +103,9 @@ func confirmLetters(ctx context.Context, env *command.Env, dead deadLetters, s *
 	if err != nil {
 		return 0, false, err
 	}
-	printReasons(env, groups)
-	if total > 0 {
-		proceed, err = env.Confirm(ctx, c, fmt.Sprintf("Delete %s for good?", terminal.Count(total, "dead letter")))
+	if printReasons(env, groups, s); total == 0 {
+		return 0, false, dead.sayWhatIsThere(ctx, env, s)
 	}
+	proceed, err = env.Confirm(ctx, c, fmt.Sprintf("Delete %s for good?", terminal.Count(total, "dead letter")))
 	return total, proceed, err
 }

@@ -34,7 +34,7 @@ func listCommand(env *command.Env) *cobra.Command {
 		if env.JSON {
 			return env.Stdout.PrintJSON(rows)
 		}
-		printReasons(env, rows)
+		printReasons(env, rows, s)
 		return nil
 	})
 }
@@ -47,7 +47,11 @@ func summarize(ctx context.Context, env *command.Env, args []string, s *deadlett
 			return nil, err
 		}
 		defer dead.bar.Clear()
-		return dead.Summarize(ctx, s)
+		rows, err := dead.Summarize(ctx, s)
+		if err == nil && len(rows) == 0 {
+			err = dead.sayWhatIsThere(ctx, env, s)
+		}
+		return rows, err
 	}
 	bar := terminal.NewProgress(env.Stderr, "Reading")
 	defer func() { bar.Clear() }()
@@ -58,16 +62,25 @@ func summarize(ctx context.Context, env *command.Env, args []string, s *deadlett
 	})
 }
 
-func printReasons(env *command.Env, rows []view.DeadLetterGroup) {
+func printReasons(env *command.Env, rows []view.DeadLetterGroup, s *deadletter.Selection) {
 	if len(rows) == 0 {
-		env.Printf("No dead letters.\n")
+		env.Printf("%s\n", noneFor(s))
 		return
 	}
 	t := terminal.NewTable("ENTITY", "REASON", "COUNT", "OLDEST", "NEWEST", "DESCRIPTION")
+	t.Fit = terminal.Fit{LastGoesBelow: true, Elide: []int{0, 1}}
 	for _, row := range rows {
 		t.Add(row.Entity, terminal.Shorten(cmp.Or(row.Reason, view.NoReason), 60), row.Count, timeAgo(row.OldestTime), timeAgo(row.NewestTime), terminal.Shorten(row.Description, 50))
 	}
 	t.Print(env.Stdout)
+}
+
+// noneFor is the sentence for a selection that has picked nothing.
+func noneFor(s *deadletter.Selection) string {
+	if dlq.IsNarrowed(s) {
+		return "No dead letters match."
+	}
+	return "No dead letters."
 }
 
 func timeAgo(t time.Time) string {

@@ -36,6 +36,9 @@ func purgeCommand(env *command.Env) *cobra.Command {
 		if err == nil || purged > 0 {
 			env.Printf("Purged %s of %s.\n", terminal.Count(purged, "dead letter"), dead.Ref)
 		}
+		if err == nil && purged == 0 {
+			return dead.sayWhatIsThere(ctx, env, s)
+		}
 		return err
 	})
 }

@@ -47,6 +47,9 @@ It stops at the depth that it found at its start, so messages that die again sta
 		if err == nil && result.Unrouted > 0 {
 			return ops.Blockedf("%s stayed, with no subscription to go to", terminal.Count(result.Unrouted, "message"))
 		}
+		if err == nil && result.Redriven == 0 {
+			return dead.sayWhatIsThere(ctx, env, s)
+		}
 		return err
 	})
 }

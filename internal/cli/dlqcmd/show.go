@@ -24,11 +24,7 @@ func showCommand(env *command.Env) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		show := dead.Show
-		if env.JSON {
-			show = dead.ShowWhole
-		}
-		shown, err := show(ctx, s, func(m *view.Message) error {
+		shown, err := dead.Show(ctx, s, func(m *view.Message) error {
 			dead.bar.Clear()
 			return env.PrintMessage(m)
 		})
@@ -37,7 +33,8 @@ func showCommand(env *command.Env) *cobra.Command {
 		case err != nil:
 			return err
 		case shown == 0:
-			env.Notef("No dead letters.\n")
+			env.Notef("%s\n", noneFor(s))
+			return dead.sayWhatIsThere(ctx, env, s)
 		case shown == s.Limit && !cmd.Flags().Changed("count"):
 			env.Notef("These are the first %d: pass -n 0 for all.\n", shown)
 		}

@@ -35,6 +35,9 @@ func exportCommand(env *command.Env) *cobra.Command {
 		if err == nil {
 			env.Notef("Exported %s of %s.\n", terminal.Count(exported, "dead letter"), dead.Ref)
 		}
+		if err == nil && exported == 0 {
+			return dead.sayWhatIsThere(ctx, env, s)
+		}
 		return err
 	})
 }

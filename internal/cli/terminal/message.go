@@ -2,7 +2,6 @@ package terminal
 
 import (
 	"cmp"
-	"encoding/base64"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,7 +10,7 @@ import (
 	"github.com/relbus/relbus/internal/view"
 )
 
-// PrintMessage prints a message as a block for people. A body that is not text is shown in base64.
+// PrintMessage prints a message as a block for people.
 func PrintMessage(out *Output, m *view.Message) error {
 	t := NewTable()
 	t.Indent = "  "
@@ -51,11 +50,8 @@ func PrintMessage(out *Output, m *view.Message) error {
 	}
 	out.Printf("%s\n", out.Paint(Bold, fmt.Sprint("Message ", m.SequenceNumber)))
 	t.Print(out)
-	body, encoding := string(*m.Body), ""
-	if !m.Body.Readable() {
-		body, encoding = base64.StdEncoding.EncodeToString([]byte(body)), ", in base64"
-	}
-	out.Printf("  %s\n", out.Paint(Faint, "body ("+Count(len(*m.Body), "byte")+encoding+")"))
+	body, steps := m.BodyText()
+	out.Printf("  %s\n", out.Paint(Faint, "body ("+strings.Join(append([]string{Count(len(*m.Body), "byte")}, steps...), ", ")+")"))
 	if body != "" {
 		out.Printf("    %s\n", Safe(strings.ReplaceAll(string(CleanLines(strings.TrimRight(body, "\r\n"))), "\n", "\n    ")))
 	}

@@ -27,13 +27,22 @@ const (
 type Output struct {
 	w                io.Writer
 	terminal, colour bool
-	err              error
+	// columns gives the terminal's present width. It is nil for a file or a pipe.
+	columns func() int
+	err     error
 }
 
 // NewOutput wraps w. It uses colour on a terminal, unless NO_COLOR is set or TERM is "dumb".
 func NewOutput(w io.Writer, getenv func(string) string) *Output {
 	terminal := IsTerminal(w)
-	return &Output{w: w, terminal: terminal, colour: terminal && getenv("NO_COLOR") == "" && getenv("TERM") != "dumb"}
+	o := &Output{w: w, terminal: terminal, colour: terminal && getenv("NO_COLOR") == "" && getenv("TERM") != "dumb"}
+	if file, ok := w.(*os.File); ok && terminal {
+		o.columns = func() int {
+			columns, _, _ := term.GetSize(int(file.Fd()))
+			return columns
+		}
+	}
+	return o
 }
 
 // IsTerminal reports whether the output goes to a terminal.

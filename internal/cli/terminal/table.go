@@ -13,6 +13,8 @@ import (
 type Table struct {
 	// Indent starts each line.
 	Indent Safe
+	// Fit says what gives way in a terminal that is too narrow. A file or a pipe gets everything.
+	Fit Fit
 
 	header []string
 	rows   [][]Safe
@@ -36,33 +38,46 @@ func (t *Table) Add(cells ...any) {
 	t.rows = append(t.rows, row)
 }
 
-// Print writes the table, with each column as wide as its widest cell.
+// Print writes the table, with each column as wide as its widest cell unless Fit narrows it.
 func (t *Table) Print(o *Output) {
 	rows := t.rows
 	if len(t.header) > 0 {
 		header := make([]Safe, len(t.header))
 		for i, title := range t.header {
-			header[i] = o.Paint(Bold, title)
+			if title != "" {
+				header[i] = o.Paint(Bold, title)
+			}
 		}
 		rows = append([][]Safe{header}, rows...)
 	}
-	widths := map[int]int{}
+	var widths []int
 	for _, row := range rows {
 		for i, cell := range row {
+			if i == len(widths) {
+				widths = append(widths, 0)
+			}
 			widths[i] = max(widths[i], width(cell))
 		}
 	}
+	hasNoteBelow := o.columns != nil && t.Fit.narrow(widths, o.columns()-width(t.Indent))
 	for _, row := range rows {
 		line := t.Indent
 		for i, cell := range row {
-			padding := Safe(strings.Repeat(" ", widths[i]-width(cell)))
+			if widths[i] == omitted {
+				continue
+			}
+			cell = elide(cell, widths[i])
+			padding := Safe(strings.Repeat(" ", max(widths[i]-width(cell), 0)))
 			if t.numeric[i] {
-				line += padding + cell + "  "
+				line += padding + cell + gap
 			} else {
-				line += cell + padding + "  "
+				line += cell + padding + gap
 			}
 		}
 		o.Printf("%s\n", Safe(strings.TrimRight(string(line), " ")))
+		if hasNoteBelow && row[len(row)-1] != "" {
+			o.Printf("%s\n", t.Indent+gap+row[len(row)-1])
+		}
 	}
 }
 

@@ -30,7 +30,8 @@ func Status(env *command.Env) *cobra.Command {
 		Use:   "status [PATTERN...]",
 		Short: "List entities with their messages and consumers",
 		Long: `List each entity with its active, locked and dead messages and its consumers. The figures are the management
-API's, and some seconds old. The exit code is 3 if an entity passes a limit, or if a figure that has a limit is unknown.
+API's, and some seconds old. The exit code is 3 if an entity passes a limit, if a figure that has a limit is unknown,
+or if an entity's queue is missing.
 A topic's name stands for its subscriptions too.
 
 ` + command.PatternHelp,
@@ -124,6 +125,7 @@ func printStatus(env *command.Env, s view.Status, watching bool) {
 		return
 	}
 	t := terminal.NewTable("ENTITY", "KIND", "ACTIVE", "LOCKED", "DEAD", "DEFERRED", "SCHEDULED", "CONSUMERS", "")
+	t.Fit = terminal.Fit{LastGoesBelow: true, Omit: []int{1}, Elide: []int{0}}
 	for _, r := range s.Entities {
 		var alerts terminal.Safe
 		if len(r.Alerts) > 0 {

@@ -234,40 +234,21 @@ func (s *Service) Delete(ctx context.Context, ref mapping.Ref) error {
 	})
 }
 
-// DeleteUnless is Delete after a last and thorough look, which keep may
-// answer by sparing the entity. What a topic's subscriptions hold counts as the topic's.
+// DeleteEachUnless is Delete after a last and thorough look, which keep may answer
+// by sparing an entity. It notes in each deletion what became of it, also if it fails.
+func (s *Service) DeleteEachUnless(ctx context.Context, all []*Deletion, keep func(count.Holdings) bool) error {
+	var subject any = "deleting entities"
+	if len(all) == 1 {
+		subject = all[0].Ref
+	}
+	return s.change(ctx, subject, func(ctx context.Context) error { return carefulDeleter{s, keep}.delete(ctx, all) })
+}
+
+// DeleteUnless is [Service.DeleteEachUnless] for one entity.
 func (s *Service) DeleteUnless(ctx context.Context, e catalog.Entity, keep func(count.Holdings) bool) (holds count.Holdings, kept bool, err error) {
-	err = s.change(ctx, e.Ref, func(ctx context.Context) error {
-		entities, err := s.goingWith(ctx, e)
-		if err != nil {
-			return err
-		}
-		look := func(prove bool) (mayStrand bool, err error) {
-			all, mayStrand, err := s.Counter.Weigh(ctx, entities, prove)
-			if err == nil {
-				holds = count.Sum(all)
-				holds.Subscriptions = len(entities) - 1
-				kept = keep(holds)
-			}
-			return mayStrand, err
-		}
-		// No look sees all queues at one moment, so a message on its way from one to another can escape the first.
-		mayStrand, err := look(false)
-		if err != nil || kept {
-			return err
-		}
-		// Waiting is of no use if the caller would not spare a stranded message.
-		if mayStrand && keep(count.Holdings{Outgoing: 1}) {
-			if err := s.Counter.AwaitTotals(ctx); err != nil {
-				return err
-			}
-		}
-		if _, err := look(true); err != nil || kept {
-			return err
-		}
-		return deleter{s.parts}.delete(ctx, e.Ref)
-	})
-	return holds, kept, err
+	d := &Deletion{Entity: e}
+	err = s.DeleteEachUnless(ctx, []*Deletion{d}, keep)
+	return d.Holds, d.Kept, cmp.Or(err, d.Refusal)
 }
 
 // Reap deletes an entity whose idle lease is gone, unless it is in use after all.

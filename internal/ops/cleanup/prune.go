@@ -6,15 +6,19 @@ import (
 	"slices"
 
 	"github.com/relbus/relbus/internal/core"
-	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/core/catalog"
 	"github.com/relbus/relbus/internal/core/count"
+	"github.com/relbus/relbus/internal/core/entities"
 	"github.com/relbus/relbus/internal/ops"
 	"github.com/relbus/relbus/internal/view"
 	"github.com/relbus/relbus/mapping"
 )
 
-const subscriptionStays = "a subscription stays"
+const (
+	subscriptionStays = "a subscription stays"
+	// pruneBatch is how many entities share a last look. More would be faster, but leave longer between the look and the deletion.
+	pruneBatch = 50
+)
 
 // PruneOptions say which entities are spared. By default, those that are or may be in use.
 type PruneOptions struct {
@@ -62,6 +66,9 @@ type candidate struct {
 
 // Prune is a plan to delete entities.
 type Prune struct {
+	// Misses says which patterns have matched nothing.
+	Misses []string
+
 	conn    ops.Conn
 	options PruneOptions
 	rows    []candidate
@@ -69,14 +76,14 @@ type Prune struct {
 
 // PlanPrune decides, for each entity that patterns match and each subscription of a matched topic, whether it is to go.
 func PlanPrune(ctx context.Context, conn ops.Conn, patterns []string, o PruneOptions) (*Prune, error) {
-	entities, err := conn.Match(ctx, patterns)
+	entities, misses, err := conn.Match(ctx, patterns)
 	if err != nil {
 		return nil, err
 	}
 	if entities, err = withSubscriptions(ctx, conn, entities); err != nil {
 		return nil, err
 	}
-	p := &Prune{conn: conn, options: o}
+	p := &Prune{Misses: misses, conn: conn, options: o}
 	if len(entities) == 0 {
 		return p, nil
 	}
@@ -124,40 +131,61 @@ func (p *Prune) tally(counts func(candidate) bool) (entities, messages int) {
 // Run deletes the entities that are not kept. It judges each again just before, and calls spared for one that now stays.
 // It goes round until nothing more can go, since an entity is refused while another forwards to it.
 func (p *Prune) Run(ctx context.Context, progress ops.Progress, spared func(view.PruneRow)) error {
-	bus, err := p.conn.Bus()
-	if err != nil {
-		return err
-	}
-	rows, o := p.rows, p.options
 	total, _ := p.Planned()
 	for done := 0; ; {
 		before := done
 		var refusals error
-		for i, row := range slices.Backward(rows) { // Subscriptions go before their topic.
-			if row.Kept != "" || row.Deleted {
-				continue
+		for _, batch := range p.batches() {
+			deletions, err := p.delete(ctx, batch)
+			for i, d := range deletions {
+				if refusals = errors.Join(refusals, d.Refusal); !d.Kept && !d.Deleted {
+					continue
+				}
+				row := batch[i]
+				*row = p.options.judge(d.Entity, d.Holds)
+				if row.Deleted = d.Deleted; d.Deleted {
+					done++
+					progress.Report(done, total)
+				} else {
+					spared(row.PruneRow)
+				}
 			}
-			step, cancel := p.conn.Step(ctx)
-			holds, kept, err := bus.Entities.DeleteUnless(step, row.entity, func(h count.Holdings) bool { return o.reasonToKeep(h) != "" })
-			cancel()
-			switch {
-			case errors.Is(err, buserr.ErrInvalid):
-				refusals = errors.Join(refusals, err)
-			case err != nil && !buserr.HasCode(err, buserr.CodeNotFound):
+			if err != nil {
 				return err
-			case kept:
-				rows[i] = o.judge(row.entity, holds)
-				spared(rows[i].PruneRow)
-			default:
-				rows[i] = o.judge(row.entity, holds)
-				rows[i].Deleted, done = true, done+1
-				progress.Report(done, total)
 			}
 		}
 		if refusals == nil || done == before {
 			return refusals
 		}
 	}
+}
+
+// batches groups the rows that are still to go. Forwarders go before their targets, and subscriptions before their topic.
+func (p *Prune) batches() [][]*candidate {
+	var forwarders, plain, topics []*candidate
+	for i := range p.rows {
+		switch row := &p.rows[i]; {
+		case row.Kept != "" || row.Deleted:
+		case row.Kind == mapping.KindTopic:
+			topics = append(topics, row)
+		case entities.MayShareALook(row.entity):
+			plain = append(plain, row)
+		default:
+			forwarders = append(forwarders, row)
+		}
+	}
+	batches := slices.Collect(slices.Chunk(forwarders, 1))
+	return slices.AppendSeq(slices.AppendSeq(batches, slices.Chunk(plain, pruneBatch)), slices.Chunk(topics, 1))
+}
+
+func (p *Prune) delete(ctx context.Context, batch []*candidate) ([]*entities.Deletion, error) {
+	return ops.OnBus(ctx, p.conn, len(batch), func(ctx context.Context, bus *core.Bus) ([]*entities.Deletion, error) {
+		deletions := make([]*entities.Deletion, len(batch))
+		for i, row := range batch {
+			deletions[i] = &entities.Deletion{Entity: row.entity}
+		}
+		return deletions, bus.Entities.DeleteEachUnless(ctx, deletions, func(h count.Holdings) bool { return p.options.reasonToKeep(h) != "" })
+	})
 }
 
 // withSubscriptions adds those of each topic among entities.

@@ -19,6 +19,8 @@ import (
 type Purge struct {
 	// Rows has the entities in which messages wait. Run fills in how many it deleted.
 	Rows []view.PurgeRow
+	// Misses says which patterns have matched nothing.
+	Misses []string
 
 	conn ops.Conn
 	// entities has the entity of each row.
@@ -27,7 +29,7 @@ type Purge struct {
 
 // PlanPurge counts the waiting messages of what patterns match. It fails if only topics match, or if a count is unknown.
 func PlanPurge(ctx context.Context, conn ops.Conn, patterns []string) (*Purge, error) {
-	matched, err := conn.Match(ctx, patterns)
+	matched, misses, err := conn.Match(ctx, patterns)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +38,7 @@ func PlanPurge(ctx context.Context, conn ops.Conn, patterns []string) (*Purge, e
 		return nil, ops.Invalidf("%v holds no messages: name its subscriptions, as in %q", matched[0].Ref, matched[0].Name+"/*")
 	}
 	counts, err := conn.ExactCounts(ctx, entities)
-	p := &Purge{Rows: []view.PurgeRow{}, conn: conn}
+	p := &Purge{Rows: []view.PurgeRow{}, Misses: misses, conn: conn}
 	for i := range counts {
 		if err := counts[i].Require(entities[i].Ref, count.Ready); err != nil {
 			return nil, err

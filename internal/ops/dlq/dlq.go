@@ -16,7 +16,6 @@ import (
 	"github.com/relbus/relbus/internal/format/jsonl"
 	"github.com/relbus/relbus/internal/ops"
 	"github.com/relbus/relbus/internal/view"
-	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/mapping"
 )
 
@@ -63,24 +62,8 @@ func (q *Queue) Preview(ctx context.Context, s *deadletter.Selection) (groups []
 	return groups, total, q.requireFound(s, len(groups), err)
 }
 
-// Show passes each selected letter to visit, with its service-bus fields only, and leaves it there.
+// Show passes each selected letter to visit, with all that a copy of it needs, and leaves it there.
 func (q *Queue) Show(ctx context.Context, s *deadletter.Selection, visit func(*view.Message) error) (shown int, err error) {
-	for l, err := range q.letters.List(ctx, s) {
-		if err != nil {
-			return shown, err
-		}
-		m := view.NewMessage(wire.Message(l.Message), l.SequenceNumber, l.EnqueuedTime)
-		m.DeadLetter = &view.Death{Reason: l.Reason, Description: l.Description, Source: l.Source, Time: jsonl.Time(l.DiedAt), Count: l.Count}
-		if err := visit(m); err != nil {
-			return shown, err
-		}
-		shown++
-	}
-	return shown, q.requireFound(s, shown, nil)
-}
-
-// ShowWhole is [Queue.Show] with all that a copy of each letter needs.
-func (q *Queue) ShowWhole(ctx context.Context, s *deadletter.Selection, visit func(*view.Message) error) (shown int, err error) {
 	return q.Export(ctx, exportVisitor(visit), s) // Only an export has the AMQP properties.
 }
 

@@ -49,6 +49,36 @@ func DidYouMean(arg string, known []mapping.Ref) string {
 	return ""
 }
 
+// NoMatch says that a pattern has matched none of the known entities, and what it may have been meant for or what there is.
+func NoMatch(pattern string, known []mapping.Ref) string {
+	const mostListed = 5
+	text := fmt.Sprintf("no entity matches %q", pattern)
+	var all, similar []string
+	loose := ParsePattern(strings.ToLower(pattern))
+	for _, ref := range known {
+		path := fmt.Sprintf("%q", view.Path(ref))
+		if all = append(all, path); loose.Matches(strings.ToLower(view.Path(ref))) || ref.Kind != mapping.KindTopic && loose.Matches(strings.ToLower(ref.Queue())) {
+			similar = append(similar, path)
+		}
+	}
+	list := func(paths []string) string {
+		if len(paths) > mostListed {
+			return fmt.Sprintf("%s and %d more", strings.Join(paths[:mostListed], ", "), len(paths)-mostListed)
+		}
+		return strings.Join(paths, ", ")
+	}
+	switch hint := DidYouMean(pattern, known); {
+	case len(similar) > 0:
+		return text + "; did you mean " + list(similar) + "?"
+	case hint != "":
+		return text + hint
+	case len(all) > 0:
+		return text + "; the broker has " + list(all)
+	default:
+		return text + "; the broker has none"
+	}
+}
+
 // Pattern matches the paths of entities.
 type Pattern struct {
 	// Wild says that the pattern has a wildcard. If it has none, Literal is the one path that it matches.

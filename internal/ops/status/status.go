@@ -29,7 +29,7 @@ type Options struct {
 // Read gives the status of the entities that patterns match, or of all if there is no pattern. A topic's
 // name stands for its subscriptions too. It needs the management API.
 func Read(ctx context.Context, conn ops.Conn, patterns []string, o Options) (view.Status, error) {
-	entities, err := conn.List(ctx)
+	entities, layout, err := conn.Survey(ctx)
 	if err == nil {
 		entities, err = selectEntities(entities, patterns)
 	}
@@ -43,9 +43,17 @@ func Read(ctx context.Context, conn ops.Conn, patterns []string, o Options) (vie
 		return view.Status{}, err
 	}
 	result := view.Status{Time: time.Now().UTC().Truncate(time.Second), Entities: []view.EntityStatus{}, Checked: len(entities)}
+	hasQueue := map[string]bool{}
+	for _, queue := range layout.Queues {
+		hasQueue[queue.Name] = true
+	}
 	for i, e := range entities {
 		row := view.EntityStatus{Entity: view.EntityOf(e.Ref), Counts: ops.CountsOf(counts[i])}
-		if row.Alerts = o.alerts(e.Definition, row.Counts); len(row.Alerts) > 0 {
+		// An entity without its queue gets no messages, so its figures would look healthy.
+		if row.Alerts = o.alerts(e.Definition, row.Counts); e.Kind != mapping.KindTopic && !hasQueue[e.Queue()] {
+			row.Alerts = slices.Insert(row.Alerts, 0, "queue missing")
+		}
+		if len(row.Alerts) > 0 {
 			result.Alerting++
 		} else if o.AlertsOnly {
 			continue
@@ -73,16 +81,14 @@ func selectEntities(all []catalog.Entity, patterns []string) ([]catalog.Entity, 
 	for _, text := range patterns {
 		pattern, before := names.ParsePattern(text), len(selected)
 		named := names.Readings(pattern.Literal)
-		var refs []mapping.Ref
 		for _, e := range all {
-			refs = append(refs, e.Ref)
 			isNamed := !pattern.Wild && (slices.Contains(named, e.Ref) || slices.Contains(named, mapping.TopicRef(e.Topic)))
 			if isNamed || pattern.Matches(view.Path(e.Ref)) {
 				selected = append(selected, e)
 			}
 		}
 		if len(selected) == before {
-			return nil, ops.NotFoundf("no entity matches %q%s", text, names.DidYouMean(text, refs))
+			return nil, ops.NotFoundf("%s", names.NoMatch(text, ops.RefsOf(all)))
 		}
 	}
 	return ops.Distinct(selected), nil
