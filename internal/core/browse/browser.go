@@ -26,9 +26,9 @@ type Browser struct {
 // again. It spares the risk of a get: one that meets the death of the queue's leader costs the whole connection.
 func (b *Browser) AvoidGets() { b.cursor.AvoidGets(true) }
 
-// KeepConsumersOrder, before the first Next, has a Browser that removes nothing take the queue's whole
-// backlog in one step, and give it back in one. A consumer then waits for the look, where
-// it would have got later messages before the hidden ones. It does nothing where that costs too much.
+// KeepConsumersOrder has the Browser take the queue's whole backlog in one step, and give it back in one.
+// A consumer then waits for the look, where it would have got later messages before the hidden ones.
+// It does nothing where that costs too much. Call it before the first Next, and then remove nothing.
 func (b *Browser) KeepConsumersOrder(ctx context.Context) error {
 	c := b.cursor
 	stats, err := c.queues.tr.Objects.Stat(ctx, c.queue)
