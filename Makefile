@@ -49,6 +49,7 @@ differential:
 ## chaos: 150,000 messages through faults on private nodes, then an audit; SEED picks the faults' order
 chaos:
 	cd integration_test && RELBUS_CHAOS=$(SEED) RELBUS_TEST_STRICT=1 go test -count=1 -timeout 30m -v -run TestChaosInFull
+	cd sdktest/gosdk && RELBUS_CHAOS=$(SEED) go test -count=1 -timeout 40m -v -run TestChaosKillsTheGateway
 
 ## bench: relbus beside the raw client and its peers; BENCHFLAGS=-h lists the flags
 bench:

@@ -233,7 +233,7 @@ func TestChaosKillsTheGateway(t *testing.T) {
 	if text := os.Getenv("RELBUS_CHAOS"); text != "" {
 		kills, seed = 30, must(strconv.ParseUint(text, 10, 64))
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), time.Duration(kills)*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Duration(kills+3)*time.Minute)
 	t.Cleanup(cancel)
 	f := &fixture{t: t, ctx: ctx, url: testbroker.VHost(t)}
 	f.library = f.newLibraryClient()
@@ -241,6 +241,11 @@ func TestChaosKillsTheGateway(t *testing.T) {
 	f.queue(settings)
 	settings.RequiresSession = true
 	f.ensure(servicebus.Queue{Name: "sessions", Settings: settings})
+
+	// What a killed process has written still arrives. With latency and a cut, some does not, as when its machine dies.
+	proxy := testbroker.NewProxy(t, f.url)
+	proxy.Delay(5 * time.Millisecond)
+	f.url = proxy.URL()
 
 	listener := must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
 	defer listener.Close()
@@ -276,7 +281,10 @@ func TestChaosKillsTheGateway(t *testing.T) {
 	for range kills {
 		f.until("every route flows", func() bool { return c.holds(func() bool { return len(c.doneBy) == len(routes) }) })
 		time.Sleep(time.Duration(random.IntN(1000)) * time.Millisecond)
+		proxy.Freeze()
 		kill()
+		proxy.Cut()
+		proxy.Thaw()
 		c.update(func() { clear(c.doneBy) })
 		kill = f.startChildGateway(socket)
 	}

@@ -54,7 +54,9 @@ func (l leakChecked) Run() int {
 	if code := l.m.Run(); code != 0 {
 		return code
 	}
-	if err := goleak.Find(before); err != nil {
+	// The SDK leaves this one behind when a connection is lost while it opens a link.
+	renewer := goleak.IgnoreAnyFunction("github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus/internal.(*Namespace).startNegotiateClaimRenewer.func3")
+	if err := goleak.Find(before, renewer); err != nil {
 		fmt.Fprintln(os.Stderr, "goleak:", err)
 		return 1
 	}
