@@ -2,11 +2,15 @@ package integration_test
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/catalog"
+	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/servicebus"
 )
 
@@ -72,9 +76,17 @@ func (c *child) send(ctx context.Context) error {
 			every(250*time.Millisecond, s.sendTwice)
 		}
 	}
+	every(500*time.Millisecond, c.growSettings)
 	c.obeySendingOrders(ctx, &sending, streams)
 	senders.Wait()
 	return nil
+}
+
+// growSettings stores what short-lived entities leave behind, so that children get their rules from a checkpoint.
+func (c *child) growSettings(ctx context.Context) {
+	bus := core.BusOf(c.client)
+	records := slices.Repeat([]catalog.Record{catalog.Tombstone(mapping.QueueRef("gone"), bus.Transport.Process.Sequencer.Next())}, 10)
+	_ = c.call(ctx, "store", func(ctx context.Context) error { return bus.Entities.Catalog.Write(ctx, records...) }) // The ledger has heard of it.
 }
 
 func (c *child) obeySendingOrders(ctx context.Context, sending sync.Locker, streams []*chaosStream) {
@@ -111,7 +123,7 @@ func (s *chaosStream) message(n int64) *servicebus.Message {
 		m.MessageID = new(strconv.FormatInt(n-s.firstID, 10))
 	}
 	if s.hasProperties {
-		m.ApplicationProperties, m.PartitionKey = map[string]any{"n": n}, new(strconv.FormatInt(n%61, 10))
+		m.ApplicationProperties, m.PartitionKey = map[string]any{"n": n, "rest": n % 4}, new(strconv.FormatInt(n%61, 10))
 	}
 	if isScheduledNumber(n) {
 		m.ScheduledEnqueueTime = new(time.Now().Add(chaosDelay))
@@ -161,7 +173,9 @@ func (s *chaosStream) scheduleAndCancel(ctx context.Context) {
 		return
 	}
 	chaosEvent{Kind: eventScheduled, Name: s.target, N: n + 1, Count: 1}.tell()
-	err := s.child.call(ctx, "cancel", func(ctx context.Context) error { return s.sender.CancelScheduledMessages(ctx, sequences[:1], nil) })
+	// Repeating the number makes the record large, so that a checkpoint often comes between it and the message.
+	cancelled := slices.Repeat(sequences[:1], 1000)
+	err := s.child.call(ctx, "cancel", func(ctx context.Context) error { return s.sender.CancelScheduledMessages(ctx, cancelled, nil) })
 	if err == nil && time.Now().Before(due.Truncate(time.Millisecond)) {
 		chaosEvent{Kind: eventCancelled, Name: s.target, N: n}.tell()
 	}

@@ -8,7 +8,6 @@ package broker
 
 import (
 	"context"
-	"time"
 
 	"github.com/relbus/relbus/routing"
 )
@@ -67,6 +66,10 @@ type Conn interface {
 	// before the call. It returns the offset to go on from. An offset past the
 	// end, as in a stream that was made anew, reads from the start.
 	ReadStream(ctx context.Context, stream string, from Position, each func(offset int64, body []byte)) (next int64, err error)
+	// FollowStream calls each with the records from an offset on, and waits for more, until each
+	// reports false. It fails with ErrNoChannels if the connection has no channel to spare. If the
+	// stream is deleted, it fails or falls silent.
+	FollowStream(ctx context.Context, stream string, from int64, each func(offset int64, body []byte) bool) error
 
 	// Version is that of the RabbitMQ at the other end, or of the one that is modelled.
 	Version() Version
@@ -146,9 +149,11 @@ type QueueStats struct {
 	Consumers int
 }
 
-// Position is a place in a stream. The zero value is its start.
+// Position says where to read a stream. The zero value is all of it.
 type Position struct {
 	Offset int64
-	// Since, if set and Offset is 0, lets the broker skip older records.
-	Since time.Time
+	// Window, if set, skips all but so many records before those that were written last, together.
+	Window int64
+	// End, if set, is the first offset that is not read.
+	End int64
 }

@@ -32,7 +32,7 @@ func TestLaterRecordStopsOnlyItsEntity(t *testing.T) {
 		t.Fatal(err)
 	}
 	later := json.RawMessage(`{"v":2,"kind":"queue","name":"later","settings":{"lockDuration":"PT1M"}}`)
-	settings := journal.New[json.RawMessage](b.Transport, journal.Config{Stream: "relbus.settings"})
+	settings := journal.New[json.RawMessage](b.Transport, journal.Config{Stream: "relbus.settings", Apply: func(int64, []byte) {}, Table: journal.NewTable(journal.TableConfig{})})
 	if err := settings.Append(t.Context(), later, json.RawMessage(`"no record"`)); err != nil {
 		t.Fatal(err)
 	}

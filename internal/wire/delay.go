@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"strings"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
@@ -11,10 +12,11 @@ import (
 // ScheduleOn records the queue or topic that the message was scheduled on.
 func (d *Draft) ScheduleOn(entity string) { d.set(scheduledOnHeader, entity) }
 
-// MayBeScheduledOn reports false if m is known to have been scheduled on another queue or topic.
-func MayBeScheduledOn(m *broker.Message, entity string) bool {
+// ScheduledOn returns the [naming.Digest] of the queue or topic that m was scheduled on. It returns
+// none if m does not say, and a second one for a name that may have been cut to end in its digest.
+func ScheduledOn(m *broker.Message) (digests []string) {
 	if name, ok := m.Headers[scheduledOnHeader].(string); ok {
-		return name == entity
+		return []string{naming.Digest(name)}
 	}
 	// The first release did not say, but the broker has noted the delay queues.
 	deaths, _ := m.Headers[deathHeader].([]any)
@@ -22,10 +24,14 @@ func MayBeScheduledOn(m *broker.Message, entity string) bool {
 		record, _ := death.(routing.Table)
 		queue, _ := record["queue"].(string)
 		if helper, _ := naming.ParseHelper(queue); helper.Role == naming.RoleSchedule {
-			return helper.Serves(entity)
+			digests = append(digests, naming.Digest(helper.Owner))
+			if i := strings.LastIndexByte(helper.Owner, '~'); i >= 0 {
+				digests = append(digests, helper.Owner[i+1:])
+			}
+			break
 		}
 	}
-	return true
+	return digests
 }
 
 // Postpone records that the message is not to be delivered again before a time.

@@ -1,8 +1,10 @@
 package brokertest
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"slices"
-	"time"
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/routing"
@@ -11,7 +13,8 @@ import (
 var streamCases = []testCase{
 	{"StreamShowsEveryConfirmedRecord", streamShowsEveryConfirmedRecord},
 	{"StreamFromAnOffset", streamFromAnOffset},
-	{"StreamSince", streamSince},
+	{"StreamWindows", streamWindows},
+	{"FollowingAStream", followingAStream},
 	{"EmptyAndMissingStreams", emptyAndMissingStreams},
 }
 
@@ -56,18 +59,50 @@ func streamFromAnOffset(f *fixture) {
 	}
 }
 
-func streamSince(f *fixture) {
+func streamWindows(f *fixture) {
 	const total = 5000
 	f.stream("s")
-	f.fill("s", 0, total)
-	records, next := f.read(broker.Position{Since: time.Now().Add(-time.Hour)})
-	f.equal("recent records", records, numbers(0, total))
-	f.equal("next", next, int64(total))
+	f.fill("s", 0, total-1)
+	f.fill("s", total-1, total) // So the last chunk has one record.
+	for _, c := range []struct {
+		from       broker.Position
+		first, end int
+	}{
+		{broker.Position{Window: 10}, total - 11, total},
+		{broker.Position{Window: 10, Offset: total - 3}, total - 3, total},
+		{broker.Position{Window: 2 * total}, 0, total},
+		{broker.Position{End: 1}, 0, 1},
+		{broker.Position{Offset: 777, End: 778}, 777, 778},
+		{broker.Position{Offset: 100, End: 4100}, 100, 4100},
+		{broker.Position{Offset: total - 2, End: total + 5}, total - 2, total},
+	} {
+		records, _ := f.read(c.from)
+		f.equal(fmt.Sprintf("records at %+v", c.from), records, numbers(c.first, c.end))
+	}
+}
 
-	// Older records may be skipped, but the position must be right.
-	records, next = f.read(broker.Position{Since: time.Now().Add(time.Hour)})
-	f.equal("old records", records, numbers(total-len(records), total))
-	f.equal("next", next, int64(total))
+func followingAStream(f *fixture) {
+	const total = 5000 // More than one grant of credit.
+	follow := func(each func(body string) bool) error {
+		return f.conn.FollowStream(f.ctx, "s", 1, func(_ int64, body []byte) bool { return each(string(body)) })
+	}
+	f.refused("a missing stream", follow(nil), broker.CodeNotFound)
+
+	f.stream("s")
+	f.fill("s", 0, 3)
+	var records []string
+	f.must(follow(func(body string) bool {
+		if records = append(records, body); len(records) == 2 {
+			f.fill("s", 3, total)
+		}
+		return len(records) < total-1
+	}))
+	f.equal("records", records, numbers(1, total))
+
+	ctx, cancel := context.WithCancel(f.ctx)
+	defer cancel()
+	err := f.conn.FollowStream(ctx, "s", total-1, func(int64, []byte) bool { cancel(); return true })
+	f.equal("the context ends the wait", errors.Is(err, context.Canceled), true)
 }
 
 func emptyAndMissingStreams(f *fixture) {

@@ -61,38 +61,6 @@ func (c *conn) OpenReader(ctx context.Context, queue string, wake chan<- struct{
 	return r, nil
 }
 
-func (c *conn) ReadStream(ctx context.Context, stream string, from broker.Position, each func(offset int64, body []byte)) (int64, error) {
-	var records [][]byte
-	err := c.do(ctx, func(*Broker) error {
-		if err := c.may.read("queue", stream); err != nil {
-			return err
-		}
-		q, err := c.queue(stream)
-		if err != nil {
-			return err
-		}
-		if q.kind != streamQueue {
-			return refuse(broker.CodePrecondition, "queue %q is a %s queue, not a stream", stream, q.kind)
-		}
-		records = q.records // It only grows, so this much can be read without the lock.
-		return nil
-	})
-	if err != nil {
-		return from.Offset, err
-	}
-	end := int64(len(records))
-	if from.Offset > end {
-		from.Offset = 0 // The stream was deleted and made anew.
-	}
-	for offset := max(from.Offset, 0); offset < end; offset++ {
-		if err := ctx.Err(); err != nil {
-			return offset, err
-		}
-		each(offset, records[offset])
-	}
-	return end, nil
-}
-
 func (c *conn) Version() broker.Version { return c.broker.Mode().Version }
 
 func (c *conn) Blocked() string { return "" }

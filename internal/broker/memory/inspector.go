@@ -41,7 +41,7 @@ func (b *Broker) Queues(ctx context.Context, prefix string) ([]broker.QueueInfo,
 		declared, _ := b.router.Queue(name)
 		stats := q.stats()
 		infos = append(infos, broker.QueueInfo{
-			Queue: q.describe(declared), Ready: stats.Ready + len(q.records), Unacked: q.unacked,
+			Queue: q.describe(declared), Ready: stats.Ready + len(q.log.records), Unacked: q.unacked,
 			Consumers: len(q.consumers), Bytes: q.ready.bytes + q.unackedBytes,
 		})
 	}

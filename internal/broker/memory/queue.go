@@ -22,8 +22,8 @@ type queue struct {
 	lastOrder    uint64
 	unacked      int
 	unackedBytes int64
-	refusing     bool     // a quorum queue went over its limit and has not drained yet
-	records      [][]byte // of a stream
+	refusing     bool // a quorum queue went over its limit and has not drained yet
+	log          streamLog
 
 	consumers []*consumer     // oldest first
 	hungry    ring[*consumer] // those that may be given a message, in turn
@@ -46,7 +46,7 @@ func (q *queue) stats() broker.QueueStats {
 // enqueue reports whether the queue took the message.
 func (q *queue) enqueue(m *message) bool {
 	if q.kind == streamQueue {
-		q.records = append(q.records, m.Body)
+		q.log.append(m.Body)
 		return true
 	}
 	if q.refuses(m) {
@@ -170,7 +170,8 @@ func (q *queue) purge() int {
 func (q *queue) destroy() {
 	q.deleted = true
 	q.purge()
-	q.records, q.outbox = nil, outbox{}
+	q.log.wakeFollowers()
+	q.log, q.outbox = streamLog{}, outbox{}
 	q.stopTimer()
 	for _, c := range slices.Clone(q.consumers) {
 		c.reader.fail(refuse(broker.CodeNotFound, "queue %q was deleted", q.name))

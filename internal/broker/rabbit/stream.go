@@ -1,6 +1,7 @@
 package rabbit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -32,8 +33,8 @@ func (c *conn) ReadStream(ctx context.Context, stream string, from broker.Positi
 		result <- c.call(ctx, func(ch *channel) error {
 			// Closing is what clears the deliveries that were not acked.
 			defer func() { _ = ch.Close() }()
-			s := streamRead{channel: ch, stream: stream, out: records, next: from.Offset}
-			return s.read(ctx, from.Since)
+			s := streamRead{channel: ch, stream: stream, out: records, next: from.Offset, end: cmp.Or(from.End, math.MaxInt64)}
+			return s.read(ctx, from.Window)
 		})
 	})
 	if !started {
@@ -57,6 +58,48 @@ func (c *conn) ReadStream(ctx context.Context, stream string, from broker.Positi
 	}
 }
 
+func (c *conn) FollowStream(ctx context.Context, stream string, from int64, each func(int64, []byte) bool) error {
+	if err := checkQueueName(stream); err != nil {
+		return err
+	}
+	// Its channel is one of those that are kept for abandoned calls, which keep at least half.
+	if len(c.stragglers) >= cap(c.stragglers)/2 || isClosed(c.budget.limited) {
+		return broker.ErrNoChannels
+	}
+	select {
+	case c.stragglers <- struct{}{}:
+	default:
+		return broker.ErrNoChannels
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	records, result := make(chan record), make(chan error, 1)
+	if !c.spawn(func() {
+		defer func() { <-c.stragglers }()
+		ch, err := c.openChannel()
+		if err == nil {
+			defer func() { _ = ch.Close() }()
+			err = (&streamRead{channel: ch, stream: stream, out: records, next: from, end: math.MaxInt64}).follow(ctx)
+		}
+		result <- c.translate(err)
+	}) {
+		<-c.stragglers
+		return broker.ErrClosed
+	}
+	for {
+		select {
+		case r := <-records:
+			if !each(r.offset, r.body) {
+				return nil
+			}
+		case err := <-result:
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
 type record struct {
 	offset int64
 	body   []byte
@@ -71,19 +114,11 @@ type streamRead struct {
 	channel *channel
 	stream  string
 	out     chan<- record
-	next    int64
+	// next is the first offset that is still wanted, and end the first that is not.
+	next, end int64
 }
 
-func (s *streamRead) read(ctx context.Context, since time.Time) error {
-	// A consumer from a time gets nothing if all records are older. Started
-	// first, it has been served by the time that the last chunk has.
-	var recent <-chan amqp.Delivery
-	if s.next == 0 && !since.IsZero() {
-		var err error
-		if recent, err = s.consume("recent", since, streamWindow); err != nil {
-			return err
-		}
-	}
+func (s *streamRead) read(ctx context.Context, window int64) error {
 	tail, err := s.lastChunk(ctx)
 	if err != nil || len(tail) == 0 {
 		return err
@@ -91,20 +126,11 @@ func (s *streamRead) read(ctx context.Context, since time.Time) error {
 	if s.next > tail[len(tail)-1].offset+1 {
 		s.next = 0 // The stream was deleted and made anew.
 	}
-	if recent != nil {
-		head, err := s.cancel("recent", recent, nil)
-		if err != nil {
-			return err
-		}
-		if len(head) == 0 {
-			s.next = tail[0].offset
-		}
-		if err := s.emit(ctx, head...); err != nil {
-			return err
-		}
+	if window > 0 {
+		s.next = max(s.next, tail[0].offset-window)
 	}
-	if s.next < tail[0].offset {
-		if err := s.catchUp(ctx, tail[0].offset); err != nil {
+	if end := min(tail[0].offset, s.end); s.next < end {
+		if err := s.catchUp(ctx, end); err != nil {
 			return err
 		}
 	}
@@ -140,13 +166,14 @@ func (s *streamRead) lastChunk(ctx context.Context) ([]record, error) {
 	return tail, err
 }
 
-// catchUp emits the records from s.next through the one at offset end.
+// catchUp emits the records from s.next up to offset end. The stream has one at end or later.
 func (s *streamRead) catchUp(ctx context.Context, end int64) error {
-	deliveries, err := s.consume("catch-up", s.next, streamWindow)
+	// Records can be large, so the broker gets no credit for more than are wanted.
+	deliveries, err := s.consume("catch-up", s.next, int(min(end-s.next, streamWindow)))
 	if err != nil {
 		return err
 	}
-	for count := 1; s.next <= end; count++ {
+	for count := 1; ; count++ {
 		d, ok, err := s.receive(ctx, deliveries, stalledAfter)
 		if err != nil {
 			return err
@@ -155,19 +182,42 @@ func (s *streamRead) catchUp(ctx context.Context, end int64) error {
 			return s.stalled()
 		}
 		r, err := s.recordOf(&d)
-		if err != nil {
+		if err == nil {
+			err = s.emit(ctx, r)
+		}
+		if err != nil || r.offset >= end-1 {
 			return err
 		}
-		if err := s.emit(ctx, r); err != nil {
+		if err := grantCredit(&d, count); err != nil {
 			return err
-		}
-		if count%(streamWindow/4) == 0 { // On a stream, an ack only grants credit.
-			if err := d.Ack(true); err != nil {
-				return err
-			}
 		}
 	}
-	return nil
+}
+
+// follow emits the records from s.next on, as they come.
+func (s *streamRead) follow(ctx context.Context) error {
+	deliveries, err := s.consume("follow", s.next, streamWindow)
+	for count := 1; err == nil; count++ {
+		var (
+			d amqp.Delivery
+			r record
+		)
+		if d, _, err = s.receive(ctx, deliveries, 0); err != nil {
+			break
+		}
+		if r, err = s.recordOf(&d); err == nil {
+			err = cmp.Or(s.emit(ctx, r), grantCredit(&d, count))
+		}
+	}
+	return err
+}
+
+// grantCredit acks now and then, given how many deliveries there have been. On a stream, an ack removes nothing.
+func grantCredit(d *amqp.Delivery, count int) error {
+	if count%(streamWindow/4) != 0 {
+		return nil
+	}
+	return d.Ack(true)
 }
 
 func (s *streamRead) consume(tag string, from any, prefetch int) (<-chan amqp.Delivery, error) {
@@ -177,14 +227,18 @@ func (s *streamRead) consume(tag string, from any, prefetch int) (<-chan amqp.De
 	return s.channel.Consume(s.stream, tag, false, false, false, false, amqp.Table{offsetHeader: from})
 }
 
-// receive waits for a delivery; ok is false if patience runs out.
+// receive waits for a delivery; ok is false if patience runs out, which 0 never does.
 func (s *streamRead) receive(ctx context.Context, deliveries <-chan amqp.Delivery, patience time.Duration) (d amqp.Delivery, ok bool, err error) {
+	var timeout <-chan time.Time
+	if patience > 0 {
+		timeout = time.After(patience)
+	}
 	select {
 	case d, ok = <-deliveries:
 		if !ok {
 			err = fmt.Errorf("%w: the consumer of stream %q was cut off", broker.ErrClosed, s.stream)
 		}
-	case <-time.After(patience):
+	case <-timeout:
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
@@ -212,7 +266,7 @@ func (s *streamRead) cancel(tag string, deliveries <-chan amqp.Delivery, records
 // emit passes on the records that are new.
 func (s *streamRead) emit(ctx context.Context, records ...record) error {
 	for _, r := range records {
-		if r.offset < s.next {
+		if r.offset < s.next || r.offset >= s.end {
 			continue
 		}
 		select {

@@ -82,6 +82,12 @@ func (g *Gate) Admit(ctx context.Context, ref mapping.Ref, m *broker.Message, ar
 	if e.Unreadable != nil {
 		return Verdict{}, e.Unreadable
 	}
+	if m.Sequence != 0 {
+		var err error
+		if e, err = g.catalog.AsOf(ctx, e, routedAt(m.Sequence, wire.Scheduled(m))); err != nil {
+			return Verdict{}, err
+		}
+	}
 
 	copies, failure := Rules{e, g.tr.Process.Sequencer.Next}.Select(m)
 	if failure != nil && (len(copies) > 0 || e.Settings.DropOnRuleError) {
@@ -130,7 +136,9 @@ func (g *Gate) IsStray(ctx context.Context, m *broker.Message, arrived Arrival) 
 	if e = g.catalog.Stored(e.Ref); e == nil || e.Unreadable != nil {
 		return false
 	}
-	return Rules{Entry: e}.NeverKept(wire.ForRules(alive), cmp.Or(m.Sequence, wire.SequenceAt(death.At.Add(time.Second))))
+	sent := cmp.Or(m.Sequence, wire.SequenceAt(death.At.Add(time.Second)))
+	e, err := g.catalog.AsOf(ctx, e, routedAt(sent, wire.Scheduled(alive)))
+	return err == nil && Rules{Entry: e}.NeverKept(wire.ForRules(alive), sent)
 }
 
 // rehomed gives another entity's dead letter a new start, or it would die again at once of its old attempts and age.

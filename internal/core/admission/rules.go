@@ -7,6 +7,8 @@
 package admission
 
 import (
+	"time"
+
 	"github.com/relbus/relbus/filter"
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core/catalog"
@@ -26,7 +28,7 @@ type Rules struct {
 func (r Rules) Select(m *broker.Message) (copies []*broker.Message, failure error) {
 	view, rules := wire.ForRules(m), r.Entry.CurrentRules()
 	if m.Sequence != 0 {
-		rules = r.Entry.RulesAt(max(m.Sequence, wire.SequenceAt(view.ScheduledEnqueueTime)))
+		rules = r.Entry.RulesAt(routedAt(m.Sequence, view.ScheduledEnqueueTime))
 	}
 	selected, failure := rules.Evaluate(view)
 	if len(selected) == 0 && failure == nil && rules != r.Entry.CurrentRules() {
@@ -63,8 +65,11 @@ func (r Rules) NeverKept(view filter.Message, sent int64) bool {
 	if sent < r.Entry.RulesKnownSince() {
 		return false
 	}
-	return !r.keeps(r.Entry.RulesAt(max(sent, wire.SequenceAt(view.ScheduledEnqueueTime))), view) && !r.Keeps(view)
+	return !r.keeps(r.Entry.RulesAt(routedAt(sent, view.ScheduledEnqueueTime)), view) && !r.Keeps(view)
 }
+
+// routedAt is the sequence number of the moment at which a message entered its topic.
+func routedAt(sent int64, scheduled time.Time) int64 { return max(sent, wire.SequenceAt(scheduled)) }
 
 func (r Rules) keeps(rules *filter.Set, view filter.Message) bool {
 	selected, failure := rules.Evaluate(view)

@@ -3,14 +3,14 @@
 //
 // A cancellation that was confirmed before its message was due is seen by every receiver.
 //
-// List.mu guards the map. It is taken under the journal's lock, and never held during I/O.
+// They are kept in the journal's table, so a client reads only the pages that it asks about. The package has no lock.
 package cancelled
 
 import (
 	"context"
 	"encoding/json"
 	"slices"
-	"sync"
+	"strconv"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
@@ -21,8 +21,14 @@ import (
 	"github.com/relbus/relbus/naming"
 )
 
-// maxAge is the longest schedule, and a year more for the message to wait in its queue.
-const maxAge = "763D"
+const (
+	// keptDays is the longest schedule, and a year more for the message to wait in its queue.
+	keptDays = 763
+	// cacheBytes hold about 350,000 cancellations. Those that fall due together mostly share a page.
+	cacheBytes = 8 << 20
+	// sequencesPerRecord keeps a record far below the broker's limit for a message.
+	sequencesPerRecord = 10_000
+)
 
 // record is a stored format: see docs/formats.md.
 type record struct {
@@ -34,25 +40,32 @@ type record struct {
 	Entity string `json:"entity,omitempty"`
 }
 
-type cancellation struct {
-	entity string
-	at     int64
-}
-
-// List is one client's copy of a virtual host's cancellations.
+// List is one client's view of a virtual host's cancellations.
 type List struct {
 	journal *journal.Journal[record]
+	// table has the time of the first cancellation, by sequence number and entity.
+	table *journal.Table
+}
 
-	mu         sync.Mutex
-	bySequence map[int64][]cancellation
+// anyEntity is the Low of a key that holds for any queue or topic.
+const anyEntity = 0
+
+// entityKey is the Low of a key for the queue or topic with a [naming.Digest].
+func entityKey(digest string) (uint64, bool) {
+	key, ok := journal.KeyOf(digest)
+	return key.High, ok
 }
 
 // NewList returns a List, which is read when a scheduled message first arrives.
 func NewList(tr *transport.Transport) *List {
-	l := &List{bySequence: map[int64][]cancellation{}}
+	l := &List{table: journal.NewTable(journal.TableConfig{
+		Cache:   journal.NewPageCache(cacheBytes),
+		Combine: func(a, b int64) int64 { return min(a, b) },
+		Expiry:  func(at int64) int64 { return at + (keptDays * 24 * time.Hour).Milliseconds() },
+	})}
 	l.journal = journal.New[record](tr, journal.Config{
-		Stream: names.Helper(naming.RoleCancelled, "", ""), MaxAge: maxAge, Holds: "cancelled schedules",
-		Apply: l.apply, Reset: func() {}, // What was cancelled stays so.
+		Stream: names.Helper(naming.RoleCancelled, "", ""), MaxAge: strconv.Itoa(keptDays) + "D", Holds: "cancelled schedules",
+		Apply: l.apply, Table: l.table,
 	})
 	return l
 }
@@ -62,7 +75,11 @@ func (l *List) Declare(ctx context.Context) error { return l.journal.Declare(ctx
 
 // Add calls off, as of a time, messages that were scheduled on a queue or topic.
 func (l *List) Add(ctx context.Context, entity string, sequences []int64, at time.Time) error {
-	return l.journal.Append(ctx, record{journal.Version, at.UnixMilli(), sequences, entity})
+	var records []record
+	for some := range slices.Chunk(sequences, sequencesPerRecord) {
+		records = append(records, record{journal.Version, at.UnixMilli(), some, entity})
+	}
+	return l.journal.Append(ctx, records...)
 }
 
 // Mark returns the present moment, for Covers.
@@ -77,24 +94,31 @@ func (l *List) Covers(ctx context.Context, m *broker.Message, arrived journal.Ma
 	if err := l.journal.CatchUp(ctx, arrived); err != nil {
 		return false, err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.ContainsFunc(l.bySequence[m.Sequence], func(c cancellation) bool {
-		return c.at < due.UnixMilli() && (c.entity == "" || wire.MayBeScheduledOn(m, c.entity))
-	}), nil
+	keys := []journal.Key{{High: uint64(m.Sequence), Low: anyEntity}}
+	for _, digest := range wire.ScheduledOn(m) {
+		if entity, ok := entityKey(digest); ok {
+			keys = append(keys, journal.Key{High: uint64(m.Sequence), Low: entity})
+		}
+	}
+	found, err := l.table.Find(ctx, keys...)
+	for _, at := range found {
+		if at < due.UnixMilli() {
+			return true, nil
+		}
+	}
+	return false, err
 }
 
-func (l *List) apply(body []byte) {
+func (l *List) apply(offset int64, body []byte) {
 	var r record
 	if json.Unmarshal(body, &r) != nil || r.Version != journal.Version {
 		return
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	entity := uint64(anyEntity)
+	if r.Entity != "" {
+		entity, _ = entityKey(naming.Digest(r.Entity))
+	}
 	for _, sequence := range r.Sequences {
-		earlier := l.bySequence[sequence]
-		if !slices.ContainsFunc(earlier, func(other cancellation) bool { return other.entity == r.Entity }) {
-			l.bySequence[sequence] = append(earlier, cancellation{r.Entity, r.At})
-		}
+		l.table.Put(offset, journal.Key{High: uint64(sequence), Low: entity}, r.At)
 	}
 }

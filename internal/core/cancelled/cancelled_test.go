@@ -2,6 +2,7 @@ package cancelled
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -10,6 +11,7 @@ import (
 	"github.com/relbus/relbus/internal/broker/endpoint"
 	"github.com/relbus/relbus/internal/core/journal"
 	"github.com/relbus/relbus/internal/core/transport"
+	"github.com/relbus/relbus/naming"
 	"github.com/relbus/relbus/routing"
 )
 
@@ -28,10 +30,13 @@ func TestACancellationOfTheFirstReleaseHoldsForAnyEntity(t *testing.T) {
 	tr := transport.New(transport.Config{Endpoint: endpoint.Endpoint{Memory: t.Name()}})
 	defer tr.Close()
 	list := NewList(tr)
-	list.apply([]byte(cancelledV1))
-	list.apply([]byte(`{"v":1,"at":5,"sequences":[8],"entity":"a"}`))
+	long := strings.Repeat("q", 250)
+	list.apply(1, []byte(cancelledV1))
+	list.apply(2, []byte(`{"v":1,"at":5,"sequences":[8],"entity":"a"}`))
+	list.apply(3, []byte(`{"v":1,"at":5,"sequences":[9],"entity":"`+long+`"}`))
+	list.apply(4, []byte(`{"v":1,"at":7,"sequences":[7,10]}`)) // Too late.
 	delayedFor := func(entity string) routing.Table {
-		return routing.Table{"x-death": []any{routing.Table{"queue": "relbus.schedule-5." + entity, "reason": "expired"}}}
+		return routing.Table{"x-death": []any{routing.Table{"queue": naming.Helper{Role: naming.RoleSchedule, Detail: "5", Owner: entity}.String(), "reason": "expired"}}}
 	}
 	for _, c := range []struct {
 		sequence int64
@@ -43,6 +48,9 @@ func TestACancellationOfTheFirstReleaseHoldsForAnyEntity(t *testing.T) {
 		{8, routing.Table{"relbus-scheduled-on": "b"}, false},
 		{8, delayedFor("a"), true}, // The first release wrote no such header.
 		{8, delayedFor("b"), false},
+		{9, delayedFor(long), true},
+		{9, delayedFor(long + "b"), false},
+		{10, delayedFor("a"), false},
 	} {
 		c.headers["relbus-scheduled"] = int64(6)
 		if got, err := list.Covers(t.Context(), &broker.Message{Sequence: c.sequence, Headers: c.headers}, 0); got != c.want || err != nil {

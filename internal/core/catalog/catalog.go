@@ -45,12 +45,10 @@ type Catalog struct {
 	// nextSweep is when Usage is next to look for idle entities, in Unix nanoseconds, or 0 for never.
 	nextSweep atomic.Int64
 
-	mu      sync.RWMutex
-	entries map[mapping.Ref]*Entry
-	// subscriptions lists the stored subscriptions of each topic.
-	subscriptions map[string]map[mapping.Ref]bool
-	// forwarders lists the entities with ForwardTo. It is replaced, never changed.
-	forwarders []*Entry
+	history *ruleHistory
+
+	mu sync.RWMutex
+	index
 }
 
 // view says how recent the copy is.
@@ -64,9 +62,10 @@ func streamName() string { return names.Helper(naming.RoleSettings, "", "") }
 
 // New returns an empty Catalog. It does no I/O.
 func New(tr *transport.Transport) *Catalog {
-	c := &Catalog{tr: tr}
-	c.reset()
-	c.journal = journal.New[Record](tr, journal.Config{Stream: streamName(), Holds: "stored settings and rules", Apply: c.apply, Reset: c.reset})
+	c := &Catalog{tr: tr, history: newRuleHistory(), index: newIndex()}
+	c.journal = journal.New[Record](tr, journal.Config{
+		Stream: streamName(), Holds: "stored settings and rules", Apply: c.apply, Table: c.history.table, Save: c.save, Restore: c.restore,
+	})
 	return c
 }
 
@@ -143,6 +142,20 @@ func (c *Catalog) Stored(ref mapping.Ref) *Entry {
 	return c.entries[ref]
 }
 
+// AsOf returns an entry like e whose RulesAt is right for a sequence number, however old that is.
+func (c *Catalog) AsOf(ctx context.Context, e *Entry, sequence int64) (*Entry, error) {
+	if len(e.history) == 0 || sequence >= e.history[0].since || e.history[0].since == e.rulesSince {
+		return e, nil
+	}
+	version, err := c.history.find(ctx, c.journal, e.Ref, max(sequence, e.rulesSince))
+	if version.rules == nil || err != nil {
+		return e, err
+	}
+	earlier := *e
+	earlier.history = slices.Concat([]ruleVersion{version}, e.history)
+	return &earlier, nil
+}
+
 // All lists the stored entities in order.
 func (c *Catalog) All() []*Entry {
 	c.mu.RLock()
@@ -216,43 +229,58 @@ func (c *Catalog) Delete(ctx context.Context, ref mapping.Ref) error {
 	return c.Write(ctx, Tombstone(ref, c.tr.Process.Sequencer.Next()))
 }
 
-func (c *Catalog) reset() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.entries, c.subscriptions, c.forwarders = map[mapping.Ref]*Entry{}, map[string]map[mapping.Ref]bool{}, nil
-}
-
-func (c *Catalog) apply(body []byte) {
-	var r Record
-	// A record of a later version may not fit; what does fit names its entity.
-	if err := json.Unmarshal(body, &r); err != nil && (r.Version == journal.Version || r.Name == "") {
+func (c *Catalog) apply(offset int64, body []byte) {
+	r, err := decodeRecord(body)
+	if err != nil {
 		c.tr.Log.Warn("skipping an unreadable settings record", "error", err)
 		return
 	}
-	ref := r.ref()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if before := c.entries[ref]; before != nil && before.Settings.ForwardTo != "" {
-		c.forwarders = slices.DeleteFunc(slices.Clone(c.forwarders), func(e *Entry) bool { return e == before })
-	}
 	if r.Deleted {
-		delete(c.entries, ref)
-		if delete(c.subscriptions[ref.Topic], ref); len(c.subscriptions[ref.Topic]) == 0 {
-			delete(c.subscriptions, ref.Topic)
-		}
+		c.remove(r.ref())
 		return
 	}
-	c.entries[ref] = c.entries[ref].After(r)
-	if r.Settings.ForwardTo != "" {
-		c.forwarders = append(slices.Clip(c.forwarders), c.entries[ref])
+	e := c.entries[r.ref()].After(r)
+	if e.record = body; len(e.history) > 0 && e.history[len(e.history)-1].since == r.At {
+		c.history.add(offset, e.Ref, r.At)
 	}
-	if ref.Kind == mapping.KindSubscription {
-		if c.subscriptions[ref.Topic] == nil {
-			c.subscriptions[ref.Topic] = map[mapping.Ref]bool{}
-		}
-		c.subscriptions[ref.Topic][ref] = true
-	}
-	if r.Settings.AutoDeleteOnIdle > 0 {
+	c.put(e)
+	c.noteIdle(e)
+}
+
+func (c *Catalog) noteIdle(e *Entry) {
+	if e.Settings.AutoDeleteOnIdle > 0 {
 		c.nextSweep.Store(1) // Long ago, so at the next use.
 	}
+}
+
+func (c *Catalog) save() (json.RawMessage, error) {
+	var saved []savedEntry
+	for _, e := range c.All() {
+		saved = append(saved, e.save())
+	}
+	return json.Marshal(saved)
+}
+
+func (c *Catalog) restore(state json.RawMessage) error {
+	var saved []savedEntry
+	if state != nil {
+		if err := json.Unmarshal(state, &saved); err != nil {
+			return err
+		}
+	}
+	restored := newIndex()
+	for _, s := range saved {
+		e, err := s.entry()
+		if err != nil {
+			return err
+		}
+		restored.put(e)
+		defer c.noteIdle(e)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.index = restored
+	return nil
 }

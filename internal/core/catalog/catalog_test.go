@@ -53,12 +53,12 @@ func TestVersionOneRecords(t *testing.T) {
 			},
 		},
 	}
-	c.apply([]byte(settingsV1))
+	c.apply(1, []byte(settingsV1))
 	e := c.Stored(want.Ref)
 	if diff := cmp.Diff(want, e.Definition); diff != "" || e.Unreadable != nil {
 		t.Errorf("read with error %v (-want +got):\n%s", e.Unreadable, diff)
 	}
-	c.apply([]byte(deletedV1))
+	c.apply(2, []byte(deletedV1))
 	if c.Stored(want.Ref) != nil {
 		t.Error("the entity outlived its deletion")
 	}
@@ -94,6 +94,34 @@ func TestForwardersFollowTheRecords(t *testing.T) {
 		}
 		if !slices.Equal(got, step.want) {
 			t.Fatalf("after %+v: got %q, want %q", step.record, got, step.want)
+		}
+	}
+}
+
+// Brokers hold checkpoints with a state like this. It must open for ever, so never edit it.
+const savedV2 = `[{"record":{"v":1,"kind":"subscription","topic":"t","name":"s","at":16384000,"settings":{"forwardTo":"q"},"rules":[{"name":"a","type":"all"}]},` +
+	`"created":946684800001,"evaluates":true,"firstRules":4096000,"lastRules":8192000},` +
+	`{"record":{"v":2,"kind":"queue","name":"later","settings":{"lockDuration":"PT1M"}},"created":946684800000}]`
+
+func TestACheckpointSaysWhatTheRecordsDo(t *testing.T) {
+	read, restored := newOffline(t), newOffline(t)
+	for offset, record := range []string{
+		`{"v":2,"kind":"queue","name":"later","settings":{"lockDuration":"PT1M"}}`,
+		`{"v":1,"kind":"subscription","topic":"t","name":"s","at":4096000,"rules":[{"name":"a","type":"sql","text":"n > 1"}]}`,
+		`{"v":1,"kind":"subscription","topic":"t","name":"s","at":8192000,"rules":[{"name":"a","type":"all"}]}`,
+		`{"v":1,"kind":"subscription","topic":"t","name":"s","at":16384000,"settings":{"forwardTo":"q"},"rules":[{"name":"a","type":"all"}]}`,
+	} {
+		read.apply(int64(offset), []byte(record))
+	}
+	if err := restored.restore([]byte(savedV2)); err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []*Catalog{read, restored} {
+		if got, err := c.save(); err != nil || string(got) != savedV2 {
+			t.Errorf("wrote %s, %v\nwant  %s", got, err, savedV2)
+		}
+		if len(c.Forwarders()) != 1 || len(c.SubscriptionsOf("t")) != 1 || c.Stored(mapping.QueueRef("later")).Unreadable == nil {
+			t.Errorf("got %v", c.All())
 		}
 	}
 }

@@ -3,6 +3,7 @@ package catalog
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -30,10 +31,17 @@ type Entry struct {
 	Relayed bool
 	// Unreadable is why this version of relbus cannot honour the settings.
 	Unreadable error
-	// history has each set of rules with the sequence number from which it
-	// held. The first also stands for all earlier times.
+	// history has the latest sets of rules, each with the sequence number from which it
+	// held. The first also stands for all earlier times. [Catalog.AsOf] finds those before it.
 	history []ruleVersion
+	// rulesSince is the sequence number of the first set of rules that it ever had.
+	rulesSince int64
+	// record is the text of its last record.
+	record []byte
 }
+
+// maxHistory is how many sets of rules an Entry keeps.
+const maxHistory = 8
 
 type ruleVersion struct {
 	since int64
@@ -51,15 +59,20 @@ func (e *Entry) After(r Record) *Entry {
 	at := wire.SequenceTime(r.At)
 	next := &Entry{Entity: Entity{Definition: definition, CreatedAt: at, UpdatedAt: at}}
 	if e != nil {
-		next.CreatedAt, next.history, next.Evaluates = e.CreatedAt, slices.Clip(e.history), e.Evaluates
+		next.CreatedAt, next.history, next.rulesSince, next.Evaluates = e.CreatedAt, e.history, e.rulesSince, e.Evaluates
 	}
 	if r.Version != journal.Version {
 		err = fmt.Errorf("they have format version %d", r.Version)
 	}
 	if err == nil && r.Kind == mapping.KindSubscription {
-		var rules *filter.Set
-		rules, err = filter.Compile(definition.Rules...)
-		next.history = append(next.history, ruleVersion{r.At, rules})
+		if len(next.history) == 0 {
+			next.rulesSince = r.At
+		}
+		if len(next.history) == 0 || !reflect.DeepEqual(e.Rules, definition.Rules) {
+			var rules *filter.Set
+			rules, err = filter.Compile(definition.Rules...)
+			next.history = slices.Concat(next.history[max(len(next.history)+1-maxHistory, 0):], []ruleVersion{{r.At, rules}})
+		}
 		next.Evaluates = next.Evaluates || r.Unverified || definition.EvaluatesOnReceipt()
 		next.Relayed = definition.Settings.ForwardTo != "" && definition.EvaluatesOnReceipt()
 	}
@@ -71,6 +84,7 @@ func (e *Entry) After(r Record) *Entry {
 }
 
 // RulesAt returns the rules that a readable subscription had when a sequence number was given.
+// For a number that may be many changes old, the entry must come from [Catalog.AsOf].
 func (e *Entry) RulesAt(sequence int64) *filter.Set {
 	for _, version := range slices.Backward(e.history) {
 		if version.since <= sequence {
@@ -84,7 +98,7 @@ func (e *Entry) RulesAt(sequence int64) *filter.Set {
 func (e *Entry) CurrentRules() *filter.Set { return e.history[len(e.history)-1].rules }
 
 // RulesKnownSince is the sequence number of a readable subscription's first record.
-func (e *Entry) RulesKnownSince() int64 { return e.history[0].since }
+func (e *Entry) RulesKnownSince() int64 { return e.rulesSince }
 
 // LockDuration is the setting, or its default.
 func (e *Entry) LockDuration() time.Duration {

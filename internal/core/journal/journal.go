@@ -3,25 +3,26 @@
 // Every client applies the records in one order, each once. If the stream is
 // deleted, a reader notices, resets its state, and starts again from the first record.
 //
-// Journal.reading is held during a read, so also while Apply and Reset run.
-// stream.creating is held while the stream is made. Neither is taken under the other.
+// Clients also write checkpoints into the stream. A client starts at the last of them, so its start
+// does not take longer as the log grows. What grows with the log is kept in a [Table], whose pages
+// lie in the stream as well and are read on demand. A checkpoint only repeats what the records
+// say, so any client may write one, several may do so at once, and none is harmed by one that fails.
+//
+// replica.mu is held during a read, so also while the functions of a Config run. Table.mu and
+// watchList.mu are taken under it, and never held during I/O. stream.creating is held while the stream is made.
 package journal
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/core/syncx"
 	"github.com/relbus/relbus/internal/core/transport"
 )
 
-// Version is the "v" of every record.
+// Version is the "v" of every record that is appended.
 const Version = 1
 
 // Config describes a Journal.
@@ -30,12 +31,16 @@ type Config struct {
 	Stream, MaxAge string
 	// Holds says, for errors, what the records are.
 	Holds string
-	// Since is the time of the oldest record that matters, or zero for all.
-	Since time.Time
 	// Apply takes each record in turn.
-	Apply func(record []byte)
-	// Reset is called if the stream was deleted.
-	Reset func()
+	Apply func(offset int64, record []byte)
+	// Table is the part of the state that grows with the log. Apply fills it.
+	Table *Table
+	// Save returns the rest of the state, as JSON, and Restore replaces that in one step. It is
+	// given nil for the state of an empty log. Both may be unset if there is no such state.
+	Save    func() (json.RawMessage, error)
+	Restore func(state json.RawMessage) error
+	// Expiry, if set, says when a record and those before it cease to matter. It is zero for a record that does not tell.
+	Expiry func(record []byte) time.Time
 }
 
 // Mark is a moment among a Journal's reads. A read that begins after it has every record that was confirmed before it.
@@ -43,28 +48,20 @@ type Mark uint64
 
 // Journal is one client's end of a log of records of type R. The first Append creates the stream.
 type Journal[R any] struct {
-	tr     *transport.Transport
-	config Config
-	stream *stream
-
-	// Reads are numbered, so that one read serves all who asked before it began.
-	begun, completed atomic.Uint64
-
-	// reading guards the fields below.
-	reading syncx.Mutex
-	// Each read begins at the last record that was applied. If another is in its
-	// place, the stream was deleted and made again, however long it has grown since.
-	position broker.Position
-	last     []byte
-	absent   bool
+	stream    *stream
+	replica   *replica
+	follower  *follower
+	compactor *compactor
 }
 
 // New returns a Journal. It does no I/O.
 func New[R any](tr *transport.Transport, config Config) *Journal[R] {
-	return &Journal[R]{
-		tr: tr, config: config, reading: syncx.NewMutex(), position: broker.Position{Since: config.Since},
-		stream: &stream{tr: tr, name: config.Stream, maxAge: config.MaxAge, holds: config.Holds, creating: syncx.NewMutex()},
-	}
+	s := &stream{tr: tr, name: config.Stream, maxAge: config.MaxAge, holds: config.Holds, creating: syncx.NewMutex()}
+	r := &replica{tr: tr, stream: s, config: config, mu: syncx.NewMutex()}
+	f := &follower{tr: tr, replica: r}
+	c := newCompactor(r, f)
+	r.applied, config.Table.stream = c.consider, s
+	return &Journal[R]{s, r, f, c}
 }
 
 // Declare makes the stream if it is missing, whatever was seen of it before.
@@ -72,19 +69,29 @@ func (j *Journal[R]) Declare(ctx context.Context) error { return j.stream.declar
 
 // Append returns once the broker has confirmed the records. It does not apply them: Sync does.
 func (j *Journal[R]) Append(ctx context.Context, records ...R) error {
-	messages := make([]broker.Message, len(records))
-	for i, record := range records {
-		body, err := json.Marshal(record)
-		if err != nil {
-			return err
-		}
-		messages[i] = broker.Message{Key: j.config.Stream, Optional: &broker.Details{ContentType: "application/json"}, Body: body}
+	bodies, err := marshal(records)
+	if err == nil {
+		err = j.stream.publish(ctx, bodies)
 	}
-	return j.stream.publish(ctx, messages)
+	if err == nil {
+		j.compactor.appended(bodies)
+	}
+	return err
+}
+
+// AppendAndSync returns once the records have been applied, and so have all before them.
+// It is much quicker than Append and then Sync for a client that calls it often.
+func (j *Journal[R]) AppendAndSync(ctx context.Context, records ...R) error {
+	bodies, err := marshal(records)
+	if err == nil {
+		j.compactor.isWriter.Store(true)
+		_, err = j.follower.publishAndSee(ctx, bodies, j.stream.publish)
+	}
+	return err
 }
 
 // Mark returns the present moment, for CatchUp.
-func (j *Journal[R]) Mark() Mark { return Mark(j.begun.Load()) }
+func (j *Journal[R]) Mark() Mark { return j.replica.mark() }
 
 // Sync applies every record that was confirmed before the call.
 func (j *Journal[R]) Sync(ctx context.Context) error { return j.CatchUp(ctx, j.Mark()) }
@@ -92,83 +99,23 @@ func (j *Journal[R]) Sync(ctx context.Context) error { return j.CatchUp(ctx, j.M
 // CatchUp applies every record that was confirmed before mark was taken. A user
 // who may not read the stream gets that error, unless the stream is known to be absent.
 func (j *Journal[R]) CatchUp(ctx context.Context, mark Mark) error {
-	if Mark(j.completed.Load()) > mark {
-		return nil
-	}
-	// The mutex is not held between attempts, so that each caller learns the cause of a delay.
-	return j.tr.Conns.Control.Do(ctx, func(conn broker.Conn) error {
-		if err := j.reading.Lock(ctx); err != nil {
-			return err
-		}
-		defer j.reading.Unlock()
-		if Mark(j.completed.Load()) > mark {
-			return nil
-		}
-		number := j.begun.Add(1)
-		if err := j.read(ctx, conn); err != nil {
-			return err
-		}
-		j.completed.Store(number)
-		return nil
+	return j.replica.catchUp(ctx, mark)
+}
+
+// RecordAt reads the record that was applied at an offset. It is nil if the stream has it no longer.
+func (j *Journal[R]) RecordAt(ctx context.Context, offset int64) (record []byte, err error) {
+	err = j.stream.tr.Conns.Control.Do(ctx, func(conn broker.Conn) error {
+		return j.stream.readRange(ctx, conn, offset, offset+1, func(_ int64, body []byte) { record = body })
 	})
+	return record, err
 }
 
-type storedRecord struct {
-	offset int64
-	body   []byte
-}
-
-func (j *Journal[R]) read(ctx context.Context, conn broker.Conn) error {
-	if j.absent && j.stream.isKnownAbsent(ctx) {
-		return nil
-	}
-	// Records are applied only after a whole read, so that a broken one applies none twice.
-	var records []storedRecord
-	_, err := conn.ReadStream(ctx, j.config.Stream, j.position, func(offset int64, body []byte) {
-		if len(body) > 0 { // An empty record is a probe, and means nothing.
-			records = append(records, storedRecord{offset, body})
+func marshal[R any](records []R) (bodies [][]byte, err error) {
+	bodies = make([][]byte, len(records))
+	for i, record := range records {
+		if bodies[i], err = json.Marshal(record); err != nil {
+			return nil, err
 		}
-	})
-	if err = j.stream.explain(err); buserr.IsDenied(err) {
-		err = j.explainDenial(ctx, conn, err)
 	}
-	if j.absent = buserr.IsMissing(err); j.absent {
-		j.rewind()
-		return nil
-	} else if err != nil {
-		return err
-	}
-	if j.last != nil {
-		if len(records) == 0 || records[0].offset != j.position.Offset || !bytes.Equal(records[0].body, j.last) {
-			j.rewind()
-			return j.read(ctx, conn)
-		}
-		records = records[1:]
-	}
-	for _, record := range records {
-		j.config.Apply(record.body)
-		j.position.Offset, j.last = record.offset, record.body
-	}
-	return nil
-}
-
-// explainDenial returns a CodeNotFound if the stream does not exist. The broker
-// checks the right first, so the refusal does not tell. From RabbitMQ 4.2.6 on, it may refuse to say at all.
-func (j *Journal[R]) explainDenial(ctx context.Context, conn broker.Conn, denied error) error {
-	_, err := conn.StatQueue(ctx, j.config.Stream)
-	if buserr.IsDenied(err) && j.stream.isKnownAbsent(ctx) {
-		err = &broker.Error{Code: broker.CodeNotFound, Text: "no stream"}
-	}
-	if err != nil && !buserr.IsDenied(err) {
-		return err
-	}
-	return fmt.Errorf("%s cannot be read: give the user read permission on %q: %w", j.config.Holds, j.config.Stream, denied)
-}
-
-// rewind forgets all that was read.
-func (j *Journal[R]) rewind() {
-	if j.last != nil {
-		j.position.Offset, j.last = 0, nil
-		j.config.Reset()
-	}
+	return bodies, nil
 }

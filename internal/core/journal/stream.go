@@ -41,11 +41,34 @@ func (s *stream) isKnownAbsent(ctx context.Context) bool {
 	return known && !exists
 }
 
-func (s *stream) publish(ctx context.Context, messages []broker.Message) error {
+// readRange calls each with the records from one offset up to another. A missing stream has none.
+func (s *stream) readRange(ctx context.Context, conn broker.Conn, from, end int64, each func(offset int64, body []byte)) error {
+	_, err := conn.ReadStream(ctx, s.name, broker.Position{Offset: from, End: end}, func(offset int64, body []byte) {
+		if offset >= from {
+			each(offset, body)
+		}
+	})
+	return buserr.Ignore(s.explain(err), broker.CodeNotFound)
+}
+
+func (s *stream) messages(bodies [][]byte) []broker.Message {
+	messages, details := make([]broker.Message, len(bodies)), &broker.Details{ContentType: "application/json"}
+	for i, body := range bodies {
+		messages[i] = broker.Message{Key: s.name, Optional: details, Body: body}
+	}
+	return messages
+}
+
+// deliver is publish that fails if the stream is gone.
+func (s *stream) deliver(ctx context.Context, bodies [][]byte) error {
+	return s.tr.Publisher.Deliver(ctx, s.messages(bodies)...)
+}
+
+func (s *stream) publish(ctx context.Context, bodies [][]byte) error {
 	if err := s.ensure(ctx); err != nil {
 		return err
 	}
-	unrouted, err := s.tr.Publisher.Publish(ctx, "", messages, true)
+	unrouted, err := s.tr.Publisher.Publish(ctx, "", s.messages(bodies), true)
 	if err != nil || len(unrouted) == 0 {
 		return err
 	}

@@ -1,6 +1,7 @@
 package send
 
 import (
+	"context"
 	"encoding/json"
 	"maps"
 	"sync"
@@ -30,51 +31,135 @@ type seenRecord struct {
 // A record in stateReset says that the entity was deleted and made again, and has seen no id.
 const stateClaimed, stateSent, stateFailed, stateReset = "claimed", "sent", "failed", "reset"
 
-// seenIDs is what an entity's records say of each message id. It does no I/O.
+// messageID is the digest of an id that the user has set, as a record has it and as a table does.
+type messageID struct {
+	digest string
+	key    journal.Key
+}
+
+// idOf reports false for a generated id, which cannot repeat.
+func idOf(m *broker.Message) (id messageID, isChosen bool) {
+	if !wire.HasChosenID(m) {
+		return id, false
+	}
+	id.digest = naming.Digest(m.MessageID)
+	id.key, _ = journal.KeyOf(id.digest)
+	return id, true
+}
+
+// seenIDs is what an entity's records say of each message id.
 type seenIDs struct {
-	mu      sync.Mutex
-	ids     map[string]sighting
+	// sent has, for each id whose message was confirmed, the end of its window.
+	sent *journal.Table
+
+	mu sync.Mutex
+	// claims has the ids that are being sent, by digest.
+	claims  map[string]claim
 	pruneAt int
-	// witnessed says that some of ids were sent while the entity had a witness.
+	// witnessed says that some ids were sent while the entity had a witness.
 	witnessed bool
 }
 
-type sighting struct {
-	token, until int64
-	sent         bool
+// claim is a sender's right to send an id. It is stored in checkpoints: see docs/formats.md.
+type claim struct {
+	Token int64 `json:"token"`
+	Until int64 `json:"until"`
 }
 
-func (s *seenIDs) reset() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	clear(s.ids)
-	s.witnessed = false
+// savedSeen is a stored format: see docs/formats.md.
+type savedSeen struct {
+	Claims    []savedClaim `json:"claims,omitempty"`
+	Witnessed bool         `json:"witnessed,omitempty"`
 }
 
-func (s *seenIDs) apply(body []byte) {
-	var r seenRecord
-	if json.Unmarshal(body, &r) != nil || r.Version != journal.Version {
-		return
+type savedClaim struct {
+	claim
+	IDs []string `json:"ids"`
+}
+
+func newSeenIDs(pages journal.PageCache) *seenIDs {
+	return &seenIDs{claims: map[string]claim{}, sent: journal.NewTable(journal.TableConfig{
+		Cache: pages, Combine: func(a, b int64) int64 { return max(a, b) }, Expiry: func(until int64) int64 { return until },
+	})}
+}
+
+func decodeSeen(body []byte) (r seenRecord, ok bool) {
+	return r, json.Unmarshal(body, &r) == nil && r.Version == journal.Version
+}
+
+// seenExpiry goes by the records of sent ids, which have the window.
+func seenExpiry(body []byte) time.Time {
+	if r, ok := decodeSeen(body); ok && r.State == stateSent {
+		return time.UnixMilli(r.Until)
 	}
-	if r.State == stateReset {
-		s.reset()
+	return time.Time{}
+}
+
+func (s *seenIDs) apply(offset int64, body []byte) {
+	r, ok := decodeSeen(body)
+	if !ok {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.witnessed = s.witnessed || r.Witnessed
+	if s.witnessed = s.witnessed || r.Witnessed; r.State == stateReset {
+		s.claims, s.witnessed = map[string]claim{}, false
+		s.sent.Clear(offset)
+	}
 	for _, id := range r.IDs {
-		switch before := s.ids[id]; {
-		case r.State == stateSent, r.State == stateClaimed && before.until <= r.At:
-			s.ids[id] = sighting{r.Token, r.Until, r.State == stateSent}
-		case r.State == stateFailed && before.token == r.Token && !before.sent:
-			delete(s.ids, id)
+		switch key, ok := journal.KeyOf(id); {
+		case !ok:
+		case r.State == stateSent:
+			s.sent.Put(offset, key, r.Until)
+			delete(s.claims, id)
+		case r.State == stateClaimed && s.claims[id].Until <= r.At && s.sent.Recent(key) <= r.At:
+			s.claims[id] = claim{r.Token, r.Until}
+		case r.State == stateFailed && s.claims[id].Token == r.Token:
+			delete(s.claims, id)
 		}
 	}
-	if len(s.ids) > s.pruneAt {
-		maps.DeleteFunc(s.ids, func(_ string, seen sighting) bool { return seen.until < r.At-time.Minute.Milliseconds() })
-		s.pruneAt = 2*len(s.ids) + 1024
+	if len(s.claims) > s.pruneAt {
+		s.prune(r.At)
 	}
+}
+
+// prune forgets the claims that had lapsed well before a time. The caller holds mu.
+func (s *seenIDs) prune(at int64) {
+	maps.DeleteFunc(s.claims, func(_ string, c claim) bool { return c.Until < at-time.Minute.Milliseconds() })
+	s.pruneAt = 2*len(s.claims) + 1024
+}
+
+func (s *seenIDs) save() (json.RawMessage, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.prune(time.Now().UnixMilli())
+	ids := map[claim][]string{}
+	for id, c := range s.claims {
+		ids[c] = append(ids[c], id)
+	}
+	saved := savedSeen{Witnessed: s.witnessed}
+	for c := range ids {
+		saved.Claims = append(saved.Claims, savedClaim{c, ids[c]})
+	}
+	return json.Marshal(saved)
+}
+
+func (s *seenIDs) restore(state json.RawMessage) error {
+	var saved savedSeen
+	if state != nil {
+		if err := json.Unmarshal(state, &saved); err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.claims, s.witnessed = map[string]claim{}, saved.Witnessed
+	for _, c := range saved.Claims {
+		for _, id := range c.IDs {
+			s.claims[id] = c.claim
+		}
+	}
+	return nil
 }
 
 func (s *seenIDs) hadWitness() bool {
@@ -83,37 +168,40 @@ func (s *seenIDs) hadWitness() bool {
 	return s.witnessed
 }
 
-// sort returns the messages that are for the send with this token to send, and those whose twin
-// another is sending. It leaves out those that are known duplicates.
-func (s *seenIDs) sort(messages []broker.Message, token int64, now time.Time) (won, contested []broker.Message) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	inBatch := map[string]bool{}
-	for _, m := range messages {
-		if !wire.HasChosenID(&m) {
-			won = append(won, m)
-			continue
-		}
-		id := naming.Digest(m.MessageID)
-		switch seen, known := s.ids[id]; {
-		case inBatch[id], seen.sent && seen.until > now.UnixMilli():
-		case !known, seen.token == token:
-			won = append(won, m)
-		default:
-			contested = append(contested, m)
-		}
-		inBatch[id] = true
-	}
-	return won, contested
-}
+// verdict is what a sender that has claimed an id does with its message.
+type verdict uint8
 
-// chosenIDs lists the digests of the ids that the user set. A generated one cannot repeat.
-func chosenIDs(messages []broker.Message) []string {
-	var ids []string
-	for i := range messages {
-		if wire.HasChosenID(&messages[i]) {
-			ids = append(ids, naming.Digest(messages[i].MessageID))
+const (
+	// verdictWait is for an id that another is sending.
+	verdictWait verdict = iota
+	verdictSend
+	verdictDrop
+)
+
+// judge gives the verdict on each of the ids of a claim that has been applied. It also lists the
+// duplicates that the claim holds, as it does if they were sent before the last checkpoint.
+func (s *seenIDs) judge(ctx context.Context, r seenRecord, ids []messageID) (verdicts []verdict, heldInVain []string, err error) {
+	// The claims are looked at first: an id leaves them only once the table has it.
+	keys, held := make([]journal.Key, len(ids)), make([]bool, len(ids))
+	s.mu.Lock()
+	for i, id := range ids {
+		keys[i], held[i] = id.key, s.claims[id.digest].Token == r.Token
+	}
+	s.mu.Unlock()
+	sent, err := s.sent.Find(ctx, keys...)
+	if err != nil {
+		return nil, nil, err
+	}
+	verdicts = make([]verdict, len(ids))
+	for i, id := range ids {
+		switch isDuplicate := sent[id.key] > r.At; {
+		case isDuplicate && held[i]:
+			verdicts[i], heldInVain = verdictDrop, append(heldInVain, id.digest)
+		case isDuplicate:
+			verdicts[i] = verdictDrop
+		case held[i]:
+			verdicts[i] = verdictSend
 		}
 	}
-	return ids
+	return verdicts, heldInVain, nil
 }

@@ -3,9 +3,7 @@ package send
 import (
 	"encoding/json"
 	"testing"
-	"time"
 
-	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core/journal"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/naming"
@@ -27,34 +25,47 @@ func TestWhoMaySendAnID(t *testing.T) {
 	}
 	ourClaim := record(stateClaimed, ours, now, now+10)
 	for name, c := range map[string]struct {
-		before         []seenRecord
-		won, contested int
+		before []seenRecord
+		want   verdict
 	}{
-		"the first claim wins":           {nil, 1, 0},
-		"a later claim waits":            {[]seenRecord{record(stateClaimed, theirs, now-1, now+9)}, 0, 1},
-		"a claim lapses":                 {[]seenRecord{record(stateClaimed, theirs, now-10, now)}, 1, 0},
-		"a failed send frees its id":     {[]seenRecord{record(stateClaimed, theirs, now-1, now+9), record(stateFailed, theirs, now, now)}, 1, 0},
-		"a loser's failure frees none":   {[]seenRecord{record(stateClaimed, theirs, now-1, now+9), record(stateFailed, 3, now, now)}, 0, 1},
-		"a sent id is a duplicate":       {[]seenRecord{record(stateSent, theirs, now-1, now+1)}, 0, 0},
-		"until its window ends":          {[]seenRecord{record(stateSent, theirs, now-1, now)}, 1, 0},
-		"or its entity is made again":    {[]seenRecord{record(stateSent, theirs, now-1, now+1), {Version: journal.Version, State: stateReset}}, 1, 0},
-		"a later format decides nothing": {[]seenRecord{{Version: 2, State: stateSent, Until: now + 1, IDs: ourClaim.IDs}}, 1, 0},
+		"the first claim wins":           {nil, verdictSend},
+		"a later claim waits":            {[]seenRecord{record(stateClaimed, theirs, now-1, now+9)}, verdictWait},
+		"a claim lapses":                 {[]seenRecord{record(stateClaimed, theirs, now-10, now)}, verdictSend},
+		"a failed send frees its id":     {[]seenRecord{record(stateClaimed, theirs, now-1, now+9), record(stateFailed, theirs, now, now)}, verdictSend},
+		"a loser's failure frees none":   {[]seenRecord{record(stateClaimed, theirs, now-1, now+9), record(stateFailed, 3, now, now)}, verdictWait},
+		"a sent id is a duplicate":       {[]seenRecord{record(stateSent, theirs, now-1, now+1)}, verdictDrop},
+		"until its window ends":          {[]seenRecord{record(stateSent, theirs, now-1, now)}, verdictSend},
+		"or its entity is made again":    {[]seenRecord{record(stateSent, theirs, now-1, now+1), {Version: journal.Version, State: stateReset}}, verdictSend},
+		"a later format decides nothing": {[]seenRecord{{Version: 2, State: stateSent, Until: now + 1, IDs: ourClaim.IDs}}, verdictSend},
 	} {
-		seen := &seenIDs{ids: map[string]sighting{}}
-		for _, r := range append(c.before, ourClaim) {
-			body, err := json.Marshal(r)
-			if err != nil {
-				t.Fatal(err)
-			}
-			seen.apply(body)
-		}
 		m, err := wire.Encode(&wire.Message{MessageID: new("id")})
 		if err != nil {
 			t.Fatal(err)
 		}
-		// The second is a duplicate within the batch.
-		if won, contested := seen.sort([]broker.Message{m, m}, ours, time.UnixMilli(now)); len(won) != c.won || len(contested) != c.contested {
-			t.Errorf("%s: %d won and %d contested, want %d and %d", name, len(won), len(contested), c.won, c.contested)
+		id, _ := idOf(&m)
+		seen := newSeenIDs(journal.NewPageCache(0))
+		for offset, r := range append(c.before, ourClaim) {
+			body, err := json.Marshal(r)
+			if err != nil {
+				t.Fatal(err)
+			}
+			seen.apply(int64(offset), body)
 		}
+		if got, _, err := seen.judge(t.Context(), ourClaim, []messageID{id}); err != nil || got[0] != c.want {
+			t.Errorf("%s: got verdict %v and error %v, want %v", name, got, err, c.want)
+		}
+	}
+}
+
+// Brokers hold checkpoints with a state like this. It must open for ever, so never edit it.
+const savedSeenV2 = `{"claims":[{"token":3,"until":99999999999999,"ids":["ab"]}],"witnessed":true}`
+
+func TestSavedState(t *testing.T) {
+	seen := newSeenIDs(journal.NewPageCache(0))
+	if err := seen.restore([]byte(savedSeenV2)); err != nil || !seen.hadWitness() || seen.claims["ab"].Token != 3 {
+		t.Errorf("read %+v, %v", seen.claims, err)
+	}
+	if got, err := seen.save(); err != nil || string(got) != savedSeenV2 {
+		t.Errorf("wrote %s, %v\nwant  %s", got, err, savedSeenV2)
 	}
 }

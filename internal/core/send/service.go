@@ -3,7 +3,7 @@
 // A nil error from [Sender.Send] means that the broker has confirmed every message, and
 // that each has reached a queue, unless it was sent to a topic that may drop it or is a known duplicate.
 //
-// seenIDs.mu and relay.mu guard their own fields. Neither is held during I/O.
+// seenIDs.mu, batcher.mu and relay.mu guard their own fields. None is held during I/O.
 package send
 
 import (
@@ -19,6 +19,7 @@ import (
 	"github.com/relbus/relbus/internal/core/catalog"
 	"github.com/relbus/relbus/internal/core/delay"
 	"github.com/relbus/relbus/internal/core/dlq"
+	"github.com/relbus/relbus/internal/core/journal"
 	"github.com/relbus/relbus/internal/core/names"
 	"github.com/relbus/relbus/internal/core/policies"
 	"github.com/relbus/relbus/internal/core/syncx"
@@ -49,11 +50,12 @@ type Service struct {
 
 	deps          Deps
 	deduplicators syncx.Cache[*deduplicator]
+	seenPages     journal.PageCache
 }
 
 // NewService returns a Service.
 func NewService(deps Deps) *Service {
-	s := &Service{deps: deps, deduplicators: syncx.NewCache[*deduplicator]()}
+	s := &Service{deps: deps, deduplicators: syncx.NewCache[*deduplicator](), seenPages: journal.NewPageCache(seenCacheBytes)}
 	s.Relays = &Relays{deps: &s.deps, byEntity: syncx.NewCache[*relay]()}
 	return s
 }
@@ -75,7 +77,7 @@ func (s *Service) DeclareDuplicateDetection(ctx context.Context, d mapping.Defin
 }
 
 func (s *Service) deduplicator(d mapping.Definition) *deduplicator {
-	return s.deduplicators.GetOrAdd(d.Name, func() *deduplicator { return newDeduplicator(s.deps.Transport, d) })
+	return s.deduplicators.GetOrAdd(d.Ref.String(), func() *deduplicator { return newDeduplicator(s.deps.Transport, d.Ref, s.seenPages) })
 }
 
 // Redrive gives dead messages a new start in one entity, and reports for each
