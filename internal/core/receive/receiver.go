@@ -61,7 +61,7 @@ func (r *Receiver) Receive(ctx context.Context, n int, gather time.Duration) ([]
 		return nil, err
 	}
 	if !r.receiving.CompareAndSwap(false, true) {
-		return nil, buserr.NotAllowed.Mark(errors.New("this receiver is already receiving: give each goroutine a receiver of its own"))
+		return nil, buserr.ErrAlreadyReceiving
 	}
 	defer r.receiving.Store(false)
 	r.consumer.inventory.beginReceive()
