@@ -179,7 +179,7 @@ func TestOtelCoversReceivingAndSettling(t *testing.T) {
 		deferred, err := r.ReceiveDeferredMessages(f.ctx, []int64{*got[0].SequenceNumber}, nil)
 		f.ok(err)
 		f.ok(r.CompleteMessage(f.ctx, deferred[0], nil))
-		f.failsWith(r.AbandonMessage(f.ctx, deferred[0], nil), servicebus.CodeLockLost)
+		f.failsWith(r.AbandonMessage(f.ctx, &servicebus.ReceivedMessage{}, nil), servicebus.CodeLockLost)
 		f.holds(r)
 		_, err = o.receiver("missing").ReceiveMessages(f.ctx, 1, nil)
 		f.failsWith(err, servicebus.CodeNotFound)
