@@ -10,7 +10,7 @@ MODULES = $(shell find . -name go.mod -not -path '*/testdata/*' -not -path './.*
 
 # test-broker comes last, as it ends by naming the tests that it had to skip.
 ## test: everything, with the race detector
-test: test-offline test-compat test-gateway test-broker
+test: test-offline test-compat test-gateway test-gocloud test-broker
 
 ## test-offline: the tests that need no broker
 test-offline:

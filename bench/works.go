@@ -34,6 +34,8 @@ var works = []work{
 	{"offline", measureOffline},
 	{"backlog", measureBacklog},
 	{"ensure", measureEnsure},
+	{"prune", measurePrune},
+	{"reasons", measureReasons},
 	{"idle", measureIdle},
 }
 
