@@ -26,6 +26,7 @@ var works = []work{
 	{"complete", measureComplete},
 	{"schedule", measureSchedule},
 	{"defer", measureDefer},
+	{"deferred", measureDeferred},
 	{"peek", measurePeek},
 	{"request", measureRequests},
 	{"duplicates", measureDuplicates},
