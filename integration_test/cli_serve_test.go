@@ -112,6 +112,14 @@ func TestCLIServeForDevelopment(t *testing.T) {
 	u.ok("plan", emulator).prints("No changes")
 }
 
+func TestCLIServeLeavesAnEntityDisabled(t *testing.T) {
+	u, f := cliOnBroker(t)
+	u.ok("apply", u.file("disabled.yaml", "version: 1\nqueues: [{name: q, status: Disabled}]"))
+	s := u.serve("--dev", "--url", f.url, "--topology", u.file("bus.yaml", "version: 1\nqueues: [{name: q, maxDeliveryCount: 3}]"))
+	s.answers("/q", s.ConnectionString, "", "<MaxDeliveryCount>3<")
+	s.answers("/q", s.ConnectionString, "", "<Status>Disabled<")
+}
+
 func TestCLIServeWithKeysAndACertificate(t *testing.T) {
 	u, f := cliOnBroker(t)
 	certificate, authority, err := port.NewCertificate()

@@ -93,7 +93,7 @@ func serve(ctx context.Context, env *command.Env, f *serveFlags) error {
 		if err := bus.Ping(ctx); err != nil || len(entities) == 0 {
 			return bus, err
 		}
-		return bus, bus.Entities.Ensure(ctx, entities, false)
+		return bus, bus.Entities.EnsureKeepingStatus(ctx, entities, false) // A restart must not enable what an operator has disabled.
 	})
 	if err != nil {
 		return err
