@@ -99,6 +99,9 @@ func TestLinksInTheManualLeadSomewhere(t *testing.T) {
 	headings := regexp.MustCompile(`(?m)^#+ (.*)$`)
 	checked := 0
 	err := filepath.WalkDir("..", func(page string, _ fs.DirEntry, err error) error {
+		if name := filepath.Base(page); name == "node_modules" || name == ".venv" { // The SDKs that sdktest installs have pages too.
+			return fs.SkipDir
+		}
 		if err != nil || filepath.Ext(page) != ".md" {
 			return err
 		}
