@@ -62,7 +62,7 @@ func (f accessFlags) open(ctx context.Context) (_ *access, err error) {
 		} else if err != nil {
 			return nil, err
 		}
-		*address = *l.Addr().(*net.TCPAddr) //nolint:errcheck // It is a TCP listener.
+		*address = *l.Addr().(*net.TCPAddr)
 		a.listeners = append(a.listeners, port.Listener{Listener: l, AllowsPlaintext: f.allowsPlaintext(address)})
 		a.view.Listen = append(a.view.Listen, address.String())
 	}

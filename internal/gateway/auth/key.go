@@ -58,7 +58,7 @@ func (r Right) Names() []string {
 // grantsAny reports whether r includes at least one of need.
 func (r Right) grantsAny(need Right) bool { return r&Manage != 0 || r&need != 0 }
 
-// AllEntities, in [Key.Entities], stands for every entity and for the lists of them.
+// AllEntities stands, in [Key.Entities], for every entity and for the lists of them.
 const AllEntities = "*"
 
 // minSecret keeps a key from being guessed from a token that was overheard. Azure's keys have 44 characters.

@@ -173,7 +173,7 @@ func (s *Server) greet(socket net.Conn, allowsPlaintext bool) (*stream, error) {
 type streamKey struct{}
 
 func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
-	st := r.Context().Value(streamKey{}).(*stream) //nolint:errcheck // The server gets no other kind of connection.
+	st := r.Context().Value(streamKey{}).(*stream)
 	defer func() {
 		if st.isHijacked {
 			close(st.served)
