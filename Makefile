@@ -2,11 +2,12 @@ GOLANGCI_LINT ?= golangci-lint
 # Most tests wait for the broker or the clock, so more run at once than there are cores. The timeout allows for a busy machine.
 TESTFLAGS ?= -race -count=1 -parallel 5 -timeout 60m
 SEED ?= 1
+SDKS = javascript python java
 VERSIONS ?= 4.2.5 3.13.7
 
 MODULES = $(shell find . -name go.mod -not -path '*/testdata/*' -not -path './.*' -exec dirname {} \; | sort)
 
-.PHONY: bench api test test-offline test-compat test-broker test-gateway test-gocloud test-versions differential chaos lint
+.PHONY: bench api test test-offline test-compat test-broker test-gateway test-sdks test-gocloud test-versions differential chaos lint
 
 # test-broker comes last, as it ends by naming the tests that it had to skip.
 ## test: everything, with the race detector
@@ -33,6 +34,11 @@ test-broker:
 ## test-gateway: the gateway under Azure's Go SDK, in memory and on RabbitMQ
 test-gateway:
 	cd sdktest/gosdk && go test $(TESTFLAGS)
+
+## test-sdks: the gateway under the SDKs of other languages, which it installs; needs Node.js, Python, a JDK and Maven
+test-sdks:
+	$(MAKE) -C sdktest $(SDKS)
+	cd sdktest && RELBUS_SDKS="$(SDKS)" go test $(TESTFLAGS)
 
 ## test-gocloud: the Go CDK's Azure driver on the aliases, in memory and on RabbitMQ
 test-gocloud:
