@@ -25,13 +25,13 @@ const defaultRetries = 3
 // Client manages the entities of one virtual host. It is safe for concurrent
 // use. Each call makes its own connections, so there is nothing to close.
 type Client struct {
-	borrower
+	borrower   //nolint:unused // core.LoanOf reads it.
 	config     transport.Config
 	namespace  string
 	tryTimeout time.Duration
 }
 
-type borrower = core.Borrower
+type borrower = core.Borrower //nolint:unused // Client embeds it.
 
 // RetryOptions is [servicebus.RetryOptions]. This client's are in [ClientOptions].
 type RetryOptions = servicebus.RetryOptions
