@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"runtime/metrics"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -113,10 +112,7 @@ func runChild(encoded string) error {
 	if err != nil {
 		return err
 	}
-	// The runtime never unmaps memory, so what it has now is the most it has had.
-	sample := []metrics.Sample{{Name: "/memory/classes/total:bytes"}}
-	metrics.Read(sample)
-	used.MiB = float64(sample[0].Value.Uint64()) / (1 << 20)
+	used.MiB = peakMiB()
 	if err := client.Close(ctx); err != nil {
 		return err
 	}

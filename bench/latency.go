@@ -11,15 +11,23 @@ import (
 const stint = 100
 
 func measureLatency(ctx context.Context, a *arena, r *report) error {
-	names, jobs, err := a.prepare([]entry{{relbus, relbusSingly}, {raw, rawSingly}})
+	p50, p99, err := a.raceSingles(ctx, []entry{{relbus, relbusSingly}, {raw, rawSingly}})
+	r.add(row{"one send at a time, p50", a.queueType, "%.0f µs", p50[relbus], raw, p50[raw], atMost(1.05)})
+	r.add(row{"one send at a time, p99", a.queueType, "%.0f µs", p99[relbus], raw, p99[raw], atMost(1.05)})
+	return err
+}
+
+// raceSingles returns the percentiles, in microseconds, of each round's sends.
+func (a *arena) raceSingles(ctx context.Context, entries []entry) (p50, p99 results, err error) {
+	names, jobs, err := a.prepare(entries)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	p50, p99 := results{}, results{}
+	p50, p99 = results{}, results{}
 	for round := -1; round < a.rounds; round++ { // The first is a warm-up.
 		micros, err := a.timeSingles(ctx, rotated(names, round+1), jobs)
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
 		for name, all := range micros {
 			if round >= 0 {
@@ -27,9 +35,7 @@ func measureLatency(ctx context.Context, a *arena, r *report) error {
 			}
 		}
 	}
-	r.add(row{"one send at a time, p50", a.queueType, "%.0f µs", p50[relbus], raw, p50[raw], atMost(1.05)})
-	r.add(row{"one send at a time, p99", a.queueType, "%.0f µs", p99[relbus], raw, p99[raw], atMost(1.05)})
-	return nil
+	return p50, p99, nil
 }
 
 // timeSingles returns the microseconds that each send of one round took.

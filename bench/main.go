@@ -35,6 +35,9 @@ func main() {
 	if job := os.Getenv(childVariable); job != "" {
 		os.Exit(exitCode(runChild(job)))
 	}
+	if profile, ok := os.LookupEnv(gatewayVariable); ok {
+		os.Exit(runGateway(profile))
+	}
 	c, err := parseFlags()
 	if err != nil {
 		os.Exit(exitCode(err))
@@ -76,7 +79,7 @@ func parseFlags() (*config, error) {
 	count(&c.subscriptions, "subscriptions", 1000, "the larger topology; the smaller is a tenth")
 	count(&c.receivers, "receivers", 1000, "idle receivers, each on a queue of its own")
 	flag.DurationVar(&c.idle, "idle", 10*time.Second, "how long they are watched")
-	flag.StringVar(&c.profile, "cpuprofile", "", "write a CPU profile to this `file`; the rate rows have the label contender")
+	flag.StringVar(&c.profile, "cpuprofile", "", "write a CPU profile to this `file`; the rate rows have the label contender, and the last gateway writes file.gateway")
 	flag.StringVar(&c.chart, "chart", "", "write an SVG chart to this `file`")
 	flag.Parse()
 

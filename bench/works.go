@@ -38,10 +38,15 @@ var works = []work{
 	{"prune", measurePrune},
 	{"reasons", measureReasons},
 	{"idle", measureIdle},
+	{"gateway-batch", measureGatewayBatches},
+	{"gateway-receive", measureGatewayReceive},
+	{"gateway-latency", measureGatewayLatency},
+	{"gateway-idle", measureGatewayIdle},
+	{"gateway-start", measureGatewayStart},
 }
 
 func (w work) queueTypes(c *config) []string {
-	if w.name == "offline" {
+	if w.name == "offline" || w.name == "gateway-start" {
 		return []string{inMemory}
 	}
 	return c.queueTypes
