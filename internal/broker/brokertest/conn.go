@@ -15,6 +15,7 @@ var connCases = []testCase{
 	{"RefusalsDisturbNoOtherCall", refusalsDisturbNoOtherCall},
 	{"OverlongNames", overlongNames},
 	{"ExclusiveQueueIsALock", exclusiveQueueIsALock},
+	{"MailboxKeepsMessagesUntilItsOwnerGoes", mailboxKeepsMessagesUntilItsOwnerGoes},
 	{"UnknownExchangeType", unknownExchangeType},
 	{"StatAll", statAll},
 	{"Version", version},
@@ -143,6 +144,20 @@ func exclusiveQueueIsALock(f *fixture) {
 	f.must(owner.DeclareExclusive(f.ctx, "lock"))
 	owner.Close()
 	f.eventually("the lock is free", func() bool { return f.conn.DeclareExclusive(f.ctx, "lock") == nil })
+}
+
+func mailboxKeepsMessagesUntilItsOwnerGoes(f *fixture) {
+	owner := f.dial()
+	f.must(owner.DeclareMailbox(f.ctx, "box"))
+	f.must(owner.DeclareWitness(f.ctx, routing.Binding{Source: "boxes", Destination: "box"}))
+	f.refused("StatQueue by another", errOf(f.conn.StatQueue(f.ctx, "box")), broker.CodeLocked)
+	f.must(f.publish("boxes", true, broker.Message{})[0])
+	stats, err := owner.StatQueue(f.ctx, "box")
+	f.must(err)
+	f.equal("messages kept", stats.Ready, 1)
+
+	owner.Close()
+	f.eventually("its exchange is gone", func() bool { return broker.Is(f.conn.StatExchange(f.ctx, "boxes"), broker.CodeNotFound) })
 }
 
 func unknownExchangeType(f *fixture) {

@@ -139,8 +139,7 @@ func (b *Broker) deleteQueue(q *queue) {
 	b.router.RemoveQueue(q.name)
 	if q.owner != nil {
 		delete(q.owner.exclusive, q)
-	} else {
-		b.dropWitnesses()
 	}
+	b.dropWitnesses()
 	q.destroy()
 }
