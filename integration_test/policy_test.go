@@ -280,20 +280,6 @@ func TestMoreSessionsThanALengthLimitAllFlow(t *testing.T) {
 	})
 }
 
-func TestASessionOutlivesItsFirstTicket(t *testing.T) {
-	conform(t, func(_ *testing.T, f *fixture) {
-		f.queue(withSessions)
-		const life = 6 * time.Second
-		f.setPolicy(broker.Policy{Name: "brief", Pattern: `^relbus\.sessions\.`, Definition: routing.Table{"message-ttl": life.Milliseconds()}})
-		owner := f.accept("s")
-		time.Sleep(life + time.Second)
-		f.send("q", inSession("s", "later")...)
-		f.receiveOne(owner)
-		f.ok(owner.Close(f.ctx))
-		f.equal(f.take(f.acceptNext(), 1), []string{"later"})
-	})
-}
-
 func TestAnExpiredDLQIsMadeAgain(t *testing.T) {
 	conform(t, func(_ *testing.T, f *fixture) {
 		f.setPolicy(everywhere(routing.Table{"expires": int64(86_400_000)}))
@@ -360,7 +346,10 @@ func TestPoliciesWithoutTheManagementAPI(t *testing.T) {
 		session := f.accept("s")
 		f.ok(session.SetSessionState(f.ctx, []byte("brief"), nil))
 		time.Sleep(time.Second)
-		if state, err := session.GetSessionState(f.ctx, nil); err == nil || !strings.Contains(err.Error(), "message-ttl") {
+		f.equal(f.stateOf(session), "brief") // What a keeper holds does not expire.
+		f.close()
+		next := f.withoutManagement()
+		if state, err := next.accept("s").GetSessionState(f.ctx, nil); err == nil || !strings.Contains(err.Error(), "message-ttl") {
 			return errors.Join(fmt.Errorf("the lost state read as %q", state), err)
 		}
 		return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -276,11 +277,9 @@ func TestHelperQueuesAreMadeAgain(t *testing.T) {
 			m := f.receiveOne(session)
 			f.ok(session.DeferMessage(f.ctx, m, nil))
 			f.ok(session.SetSessionState(f.ctx, []byte("old"), nil))
-			for _, queue := range f.layout().Queues {
-				if strings.HasPrefix(queue.Name, "relbus.state-") {
-					f.ok(tool.DeleteQueue(f.ctx, queue.Name))
-				}
-			}
+			f.ok(tool.DeleteQueue(f.ctx, "relbus.state.q"))
+			f.until("the keeper has noticed", func() bool { return session.RenewSessionLock(f.ctx, nil) != nil })
+			session = f.accept(id)
 			f.ok(session.SetSessionState(f.ctx, []byte("new"), nil))
 			f.equal(f.stateOf(session), "new")
 			got, err := session.ReceiveDeferredMessages(f.ctx, []int64{*m.SequenceNumber}, nil)
@@ -292,8 +291,11 @@ func TestHelperQueuesAreMadeAgain(t *testing.T) {
 
 		f.send("q", inSession("waiting", "found")...)
 		f.ok(f.acceptNext().Close(f.ctx))
-		f.ok(tool.DeleteQueue(f.ctx, "relbus.sessions.q"))
-		f.equal(f.take(f.acceptNext(), 1), []string{"found"})
+		f.ok(tool.DeleteQueue(f.ctx, "relbus.lock.q"))
+		f.until("the session is served", func() bool { // A lock that is granted just then goes with the roster.
+			messages, _ := f.acceptNext().ReceiveMessages(f.within(silence), 1, nil)
+			return slices.Equal(bodiesOf(messages), []string{"found"})
+		})
 	})
 }
 

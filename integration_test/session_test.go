@@ -65,7 +65,7 @@ func TestSessionHasOneOwner(t *testing.T) {
 		f.ok(errors.Join(owner.Close(f.ctx), owner.Close(f.ctx), next.Close(f.ctx)))
 		_, err = owner.ReceiveMessages(f.ctx, 1, nil)
 		f.failsWith(err, servicebus.CodeClosed)
-		f.equal(without(f.objects(), " q", "relbus.settings"), []string{"queue relbus.sessions.q"})
+		f.equal(without(f.objects(), " q", "relbus.settings"), []string{"fanout relbus.mailbox.q", "queue relbus.lock.q"})
 
 		_, err = f.AcceptNextSessionForQueue(f.ctx, "nowhere", nil)
 		f.failsWith(err, servicebus.CodeNotFound)

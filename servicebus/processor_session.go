@@ -42,29 +42,27 @@ func SetSessionState(ctx context.Context, state []byte) error {
 }
 
 func (w *worker) serveSessions() {
-	var session *session.Session
+	var next *session.Session
 	accept := func() (err error) {
-		for {
-			session, err = w.bus.Sessions.AcceptNext(w.receiving, w.ref, receive.Options{})
-			if !buserr.HasCode(err, CodeTimeout) || w.receiving.Err() != nil {
-				return err
-			}
-		}
+		next, err = w.bus.Sessions.AwaitNext(w.receiving, w.ref)
+		return err
 	}
-	for w.inTurn(accept) {
-		w.serveSession(session)
+	// While all is well the workers accept side by side, since each accept may take a round trip to another process.
+	for w.receiving != nil && w.receiving.Err() == nil && accept() == nil || w.inTurn(accept) {
+		w.serveSession(next)
 	}
 }
 
-// serveSession handles a session's messages until it is idle, lost, or has had its turn.
-func (w *worker) serveSession(session *session.Session) {
+// serveSession handles a session's messages until it is idle, lost, waits for a retry or has had its turn.
+func (w *worker) serveSession(s *session.Session) {
 	w.sessions.Add(1)
 	defer w.sessions.Add(-1)
-	defer session.Close(w.settling) //nolint:errcheck // It cannot fail.
+	defer s.Close(w.settling) //nolint:errcheck // It cannot fail.
 
-	idle := w.options.SessionIdleTimeout
-	for accepted, patience := time.Now(), extend(idle, dueMargin); ; {
-		received, err := w.nextInSession(session, patience)
+	accepted, idle := time.Now(), w.options.SessionIdleTimeout
+	held := heldSession{s, accepted.Add(time.Until(s.LockedUntil()) / 3)}
+	for patience := extend(idle, dueMargin); ; patience = idle {
+		received, err := held.next(w.receiving, patience)
 		if received == nil {
 			if err != nil && w.receiving.Err() == nil && !buserr.HasCode(err, CodeClosed) {
 				w.options.OnError(nil, err)
@@ -72,38 +70,45 @@ func (w *worker) serveSession(session *session.Session) {
 			}
 			return
 		}
-		switch delay, isSettled := w.process(session.Receiver, received, session); {
+		switch delay, isSettled := w.process(s.Receiver, received, s); {
 		case !isSettled: // It may still be locked, and the next message must not pass it.
 			w.sleep(troublePause)
 			return
-		case delay > 0: // The delay holds only while the session does.
-			patience = max(idle, extend(delay, dueMargin))
+		case delay > 0: // The session is offered again when the retry is due, and needs no worker until then.
+			return
 		case time.Since(accepted) >= sessionSlice && w.sessions.Load() == int64(w.options.Concurrency):
 			return
-		default:
-			patience = idle
 		}
 	}
 }
 
-// nextInSession keeps the session's lock while it waits for a message. It returns nil if none comes.
-func (w *worker) nextInSession(session *session.Session, patience time.Duration) (*receive.Received, error) {
+// heldSession is a session whose lock a worker keeps between messages.
+type heldSession struct {
+	*session.Session
+	renewAt time.Time
+}
+
+// next waits for a message. It returns nil if none comes, or if other sessions wait for the worker.
+func (h *heldSession) next(receiving context.Context, patience time.Duration) (*receive.Received, error) {
 	for start := time.Now(); ; {
-		until, err := session.Renew(w.receiving)
-		if err != nil {
-			return nil, err
+		if !time.Now().Before(h.renewAt) {
+			until, err := h.Renew(receiving)
+			if err != nil {
+				return nil, err
+			}
+			h.renewAt = time.Now().Add(time.Until(until) / 3)
 		}
-		ctx, cancel := context.WithTimeout(w.receiving, min(patience-time.Since(start), time.Until(until)/3))
-		received, err := session.Receive(ctx, 1, 0)
-		hasTimedOut := ctx.Err() != nil
+		ctx, cancel := context.WithTimeout(receiving, min(patience-time.Since(start), time.Until(h.renewAt)))
+		received, err := h.Receive(ctx, 1, 0)
+		hasTimedOut := ctx.Err() != nil && receiving.Err() == nil
 		cancel()
 		switch {
 		case err == nil:
 			return &received[0], nil
+		case errors.Is(err, session.ErrYield), hasTimedOut && time.Since(start) >= patience:
+			return nil, nil
 		case !hasTimedOut:
 			return nil, err
-		case time.Since(start) >= patience:
-			return nil, nil
 		}
 	}
 }

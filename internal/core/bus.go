@@ -23,6 +23,8 @@ import (
 	"github.com/relbus/relbus/internal/core/reply"
 	"github.com/relbus/relbus/internal/core/send"
 	"github.com/relbus/relbus/internal/core/session"
+	"github.com/relbus/relbus/internal/core/session/keeper"
+	"github.com/relbus/relbus/internal/core/shelf"
 	"github.com/relbus/relbus/internal/core/storage"
 	"github.com/relbus/relbus/internal/core/transport"
 	"github.com/relbus/relbus/mapping"
@@ -78,13 +80,13 @@ func New(config transport.Config) *Bus {
 	})
 	b.Receivers = receive.NewService(receive.Deps{
 		Transport: tr, Policies: limits, Store: store, Catalog: b.catalog, Usage: usage,
-		Gate: gate, Queues: b.Queues, Delays: delays, DeadLetters: b.DeadLetters, Relays: b.Senders.Relays,
+		Gate: gate, Queues: b.Queues, Delays: delays, DeadLetters: b.DeadLetters, Relays: b.Senders.Relays, Sessions: sessions{b},
 	})
-	b.Sessions = session.NewService(session.Deps{
-		Transport: tr, Policies: limits, Creator: creator, Store: store, Catalog: b.catalog, Usage: usage,
-		Gate: gate, Queues: b.Queues, DeadLetters: b.DeadLetters, Receivers: b.Receivers,
-	})
-	b.Counter = count.NewCounter(tr, b.catalog, b.Queues)
+	b.Sessions = session.NewService(session.Deps{Usage: usage, Receivers: b.Receivers, Deps: keeper.Deps{
+		Deps:     shelf.Deps{Transport: tr, Store: store, Queues: b.Queues, Budget: shelf.NewBudget(session.BodyMemory)},
+		Policies: limits, Catalog: b.catalog, Gate: gate, DeadLetters: b.DeadLetters,
+	}})
+	b.Counter = count.NewCounter(tr, b.catalog, b.Queues, b.Sessions)
 	b.Entities = entities.NewService(entities.Deps{
 		Transport: tr, Policies: limits, Creator: creator, Store: store, Cancelled: cancellations, Catalog: b.catalog,
 		Finder: finder, Usage: usage, Queues: b.Queues, Delays: delays, Senders: b.Senders, Counter: b.Counter,
@@ -123,9 +125,17 @@ func (b *Bus) shutDown() {
 	ctx, cancel := context.WithTimeout(b.Transport.Tasks.UntilStopped(), closeTimeout)
 	defer cancel()
 	b.Receivers.Close(ctx)
+	b.Sessions.Close(ctx)
 	b.Inbox.Close(ctx)
 	b.Transport.Tasks.Drain(ctx)
 	b.Transport.Close()
+}
+
+// sessions leads from Receivers to Sessions, which stands on them and so is made later.
+type sessions struct{ bus *Bus }
+
+func (s sessions) Browse(ctx context.Context, ref mapping.Ref, look receive.Look) error {
+	return s.bus.Sessions.Browse(ctx, ref, look)
 }
 
 // reaper leads from the catalog to Entities, which stands on the catalog and so is made later.

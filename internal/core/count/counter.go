@@ -12,6 +12,7 @@ import (
 	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/core/catalog"
 	"github.com/relbus/relbus/internal/core/names"
+	"github.com/relbus/relbus/internal/core/session"
 	"github.com/relbus/relbus/internal/core/storage"
 	"github.com/relbus/relbus/internal/core/syncx"
 	"github.com/relbus/relbus/internal/core/transport"
@@ -29,17 +30,18 @@ const (
 
 // Counter counts and purges the messages of entities.
 type Counter struct {
-	tr      *transport.Transport
-	catalog *catalog.Catalog
-	queues  *browse.Queues
-	meter   meter
+	tr       *transport.Transport
+	catalog  *catalog.Catalog
+	queues   *browse.Queues
+	meter    meter
+	sessions sessionMeter
 	// sifted has the depth at which each DLQ was last seen to hold no stray.
 	sifted syncx.Cache[int]
 }
 
 // NewCounter returns a Counter.
-func NewCounter(tr *transport.Transport, catalog *catalog.Catalog, queues *browse.Queues) *Counter {
-	return &Counter{tr, catalog, queues, meter{tr, queues}, syncx.NewCache[int]()}
+func NewCounter(tr *transport.Transport, catalog *catalog.Catalog, queues *browse.Queues, sessions *session.Service) *Counter {
+	return &Counter{tr, catalog, queues, meter{tr, queues}, sessionMeter{tr, sessions}, syncx.NewCache[int]()}
 }
 
 // Counts returns the statistics of each entity. With exact, it asks each queue
@@ -102,13 +104,14 @@ func (c *Counter) Counts(ctx context.Context, entities []catalog.Entity, exact b
 		}
 		t.add(queue)
 	}
-	if !listed {
-		tallies.lackSessions(entities)
-	}
 	counts := make([]Counts, len(entities))
-	for i := range counts {
+	for i, e := range entities {
 		if counts[i] = tallies.holdings[i].Counts; exact {
-			counts[i].Dead -= c.dropStrays(ctx, entities[i].Ref, counts[i].Dead)
+			counts[i].Dead -= c.dropStrays(ctx, e.Ref, counts[i].Dead)
+			c.sessions.askKeeper(ctx, e, &counts[i])
+		}
+		if !listed && c.sessions.mayHaveUnlisted(ctx, e) {
+			counts[i].Unknown |= Ready | Locked | Consumers | Bytes
 		}
 	}
 	return counts, nil
@@ -147,12 +150,10 @@ func (c *Counter) Weigh(ctx context.Context, entities []catalog.Entity, prove bo
 	for _, queue := range relevant {
 		tallies.of(queue.Name).hold(queue)
 	}
-	if !listed {
-		tallies.lackSessions(entities)
-		for i, e := range entities {
-			if e.Settings.RequiresSession {
-				tallies.holdings[i].Doubt = "only the management API lists its sessions"
-			}
+	for i, e := range entities {
+		if !listed && c.sessions.mayHaveUnlisted(ctx, e) {
+			tallies.holdings[i].Unknown |= Ready | Locked | Consumers | Bytes
+			tallies.holdings[i].Doubt = "only the management API lists the sessions that the first release has left"
 		}
 	}
 	return tallies.holdings, listed && mayStrand(relevant, func(queue string) []routing.Binding {
@@ -163,9 +164,12 @@ func (c *Counter) Weigh(ctx context.Context, entities []catalog.Entity, prove bo
 
 // PurgeReady removes the messages that [Counts.Ready] counts, and says how many, also if it fails.
 func (c *Counter) PurgeReady(ctx context.Context, e catalog.Entity) (removed int, err error) {
+	if c.sessions.hasKeeper(ctx, e) {
+		return c.sessions.sessions.Purge(ctx, e.Ref)
+	}
 	entities := []catalog.Entity{e}
 	queues, listed, err := c.meter.queuesOf(ctx, entities)
-	if err == nil && !listed && e.Settings.RequiresSession {
+	if err == nil && !listed && c.sessions.mayHaveUnlisted(ctx, e) {
 		err = fmt.Errorf("listing its sessions: %w", broker.ErrNoManagement)
 	}
 	if err != nil {

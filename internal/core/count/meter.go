@@ -194,15 +194,17 @@ func (m meter) namedQueuesOf(ctx context.Context, entities []catalog.Entity) (qu
 			queues = append(queues, broker.QueueInfo{Queue: routing.Queue{Name: name, Arguments: arguments}, Unknown: broker.AllFigures})
 		}
 	}
+	addIfExists := func(name string) (bool, error) {
+		exists, err := m.tr.Objects.QueueExists(ctx, name)
+		if exists || buserr.IsDenied(err) { // Its figures will then be unknown.
+			add(name, nil)
+			return exists, nil
+		}
+		return false, err
+	}
 	addDelayQueues := func(role naming.Role, owner string) {
 		for level, exists := delay.BottomLevel, true; level <= delay.TopLevel && exists && err == nil; level++ {
-			name := delay.Layout{Role: role, Owner: owner}.Name(level)
-			if exists, err = m.tr.Objects.QueueExists(ctx, name); exists {
-				add(name, nil)
-			} else if buserr.IsDenied(err) { // Its figures will be unknown.
-				add(name, nil)
-				err = nil
-			}
+			exists, err = addIfExists(delay.Layout{Role: role, Owner: owner}.Name(level))
 		}
 	}
 	for _, e := range entities {
@@ -220,6 +222,11 @@ func (m meter) namedQueuesOf(ctx context.Context, entities []catalog.Entity) (qu
 		add(names.DeferredQueue(e.Queue()), queueargs.Keeping(""))
 		add(names.DeferredQueue(names.DeadQueue(e.Ref)), queueargs.Keeping(""))
 		addDelayQueues(naming.RoleRetry, e.Queue())
+		for _, queue := range []string{names.ParkedQueue(e.Queue()), names.StateQueue(e.Queue())} {
+			if e.Settings.RequiresSession && err == nil {
+				_, err = addIfExists(queue)
+			}
+		}
 	}
 	return queues, err
 }

@@ -20,6 +20,8 @@ import (
 type tallies struct {
 	holdings                         []Holdings
 	byQueue, byDeadQueue, byExchange map[string]*Holdings
+	// withSessions has the own queues of the entities that require sessions.
+	withSessions map[string]bool
 }
 
 type tally struct {
@@ -29,16 +31,19 @@ type tally struct {
 	figure Figures
 	// live says that the queue's consumers are the entity's receivers.
 	live bool
+	// isKept says that a keeper of sessions holds the queue's messages unacked, whether or not a receiver has them.
+	isKept bool
 }
 
 func newTallies(entities []catalog.Entity) *tallies {
 	t := &tallies{
 		holdings: make([]Holdings, len(entities)),
-		byQueue:  map[string]*Holdings{}, byDeadQueue: map[string]*Holdings{}, byExchange: map[string]*Holdings{},
+		byQueue:  map[string]*Holdings{}, byDeadQueue: map[string]*Holdings{}, byExchange: map[string]*Holdings{}, withSessions: map[string]bool{},
 	}
 	for i, e := range entities {
 		if e.Kind != mapping.KindTopic {
 			t.byQueue[e.Queue()], t.byDeadQueue[names.DeadQueue(e.Ref)] = &t.holdings[i], &t.holdings[i]
+			t.withSessions[e.Queue()] = e.Settings.RequiresSession
 		}
 		if e.Kind != mapping.KindSubscription {
 			t.byExchange[e.Name] = &t.holdings[i]
@@ -57,34 +62,27 @@ func (t *tallies) relevant(queues []broker.QueueInfo) (picked []*broker.QueueInf
 	return picked
 }
 
-// lackSessions records that the queues of sessions could not be listed.
-func (t *tallies) lackSessions(entities []catalog.Entity) {
-	for i, e := range entities {
-		if e.Settings.RequiresSession {
-			t.holdings[i].Unknown |= Ready | Locked | Consumers | Bytes
-		}
-	}
-}
-
 func (t *tallies) of(queue string) tally {
 	var found tally
 	switch h, _ := naming.ParseHelper(queue); {
 	case t.byQueue[queue] != nil:
-		found = tally{t.byQueue[queue], Ready, true}
+		found = tally{t.byQueue[queue], Ready, true, t.withSessions[queue]}
 	case t.byDeadQueue[queue] != nil:
-		found = tally{t.byDeadQueue[queue], Dead, false}
+		found = tally{to: t.byDeadQueue[queue], figure: Dead}
+	case h.Role == naming.RoleSession && h.Detail == "":
+		found = tally{to: served(h, t.byQueue), figure: Ready, isKept: true}
 	case h.Role == naming.RolePartition, h.Role == naming.RoleSession, h.Role == naming.RoleRetry && h.Detail != names.Sink:
-		found = tally{served(h, t.byQueue), Ready, h.Role != naming.RoleRetry}
+		found = tally{to: served(h, t.byQueue), figure: Ready, live: h.Role != naming.RoleRetry}
 	case h.Role == naming.RoleDeferred:
-		if found = (tally{served(h, t.byQueue), Deferred, false}); found.to == nil {
-			found = tally{served(h, t.byDeadQueue), Dead, false}
+		if found = (tally{to: served(h, t.byQueue), figure: Deferred}); found.to == nil {
+			found = tally{to: served(h, t.byDeadQueue), figure: Dead}
 		}
 	case h.Role == naming.RoleSchedule && h.Detail != names.Sink:
-		found = tally{served(h, t.byExchange), Scheduled, false}
+		found = tally{to: served(h, t.byExchange), figure: Scheduled}
 	case h.Role == naming.RoleUnrouted:
-		found = tally{served(h, t.byExchange), Dead, false}
+		found = tally{to: served(h, t.byExchange), figure: Dead}
 	case h.Role == naming.RoleState:
-		found = tally{to: served(h, t.byQueue)}
+		found = tally{to: served(h, t.byQueue), isKept: h.Detail == ""}
 	}
 	if found.to == nil {
 		return tally{}
@@ -151,10 +149,17 @@ func (t tally) add(queue *broker.QueueInfo) {
 	if queue.Ready+queue.Unacked+queue.Outgoing > 0 || queue.Unknown&(broker.FigureReady|broker.FigureUnacked) != 0 {
 		lacks(broker.FigureBytes, Bytes)
 	}
-	if t.live {
+	switch {
+	case t.isKept && queue.Consumers+queue.Unacked > 0:
+		c.Ready += queue.Unacked
+		c.Unknown |= Locked
+		lacks(broker.FigureUnacked, Ready)
+	case t.live && !t.isKept:
 		c.Locked += queue.Unacked
-		c.Consumers += queue.Consumers
 		lacks(broker.FigureUnacked, Locked)
+	}
+	if t.live {
+		c.Consumers += queue.Consumers
 		lacks(broker.FigureConsumers, Consumers)
 	}
 }
@@ -162,11 +167,14 @@ func (t tally) add(queue *broker.QueueInfo) {
 // hold is add for Holdings.
 func (t tally) hold(queue *broker.QueueInfo) {
 	h := t.to
-	if t.figure == 0 { // The queue exists only while its session has a state.
+	if t.figure == 0 && t.isKept { // The queue exists only while some session has a state, though its figures may not show that yet.
+		h.States += max(queue.Ready+queue.Unacked, 1)
+		return
+	} else if t.figure == 0 { // The first release gave each state a queue.
 		h.States++
 		return
 	}
-	t.live = true
+	t.live = t.live || !t.isKept
 	t.add(queue)
 	h.Outgoing += queue.Outgoing
 	h.MayHideLocks = h.MayHideLocks || storage.IsQuorum(queue.Queue) && queue.Consumers > 0

@@ -11,7 +11,7 @@ import (
 	"github.com/relbus/relbus/internal/core/catalog"
 	"github.com/relbus/relbus/internal/core/delay"
 	"github.com/relbus/relbus/internal/core/names"
-	"github.com/relbus/relbus/internal/core/session"
+	"github.com/relbus/relbus/internal/core/session/keeper"
 	"github.com/relbus/relbus/internal/core/syncx"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/naming"
@@ -134,6 +134,12 @@ func (del deleter) deleteObjects(ctx context.Context, d mapping.Definition) erro
 			return err
 		}
 	}
+	if d.Settings.RequiresSession { // A client that was waiting for a session may have made its roster again.
+		err := errors.Join(del.tr.Objects.DeleteQueue(ctx, names.Roster(d.Queue())), del.tr.Objects.DeleteExchange(ctx, names.Mailbox(d.Queue(), "")))
+		if err != nil && !buserr.IsDenied(err) {
+			return err
+		}
+	}
 	if del.Catalog.Stored(d.Ref) != nil {
 		if err := del.Catalog.Delete(ctx, d.Ref); err != nil {
 			return err
@@ -145,6 +151,23 @@ func (del deleter) deleteObjects(ctx context.Context, d mapping.Definition) erro
 		}
 	}
 	return nil
+}
+
+// sessionQueues lists those of an entity with sessions. Only what the first release has left takes the management API.
+func (del deleter) sessionQueues(ctx context.Context, queue string) ([]string, error) {
+	queues := []string{names.Roster(queue), names.ParkedQueue(queue), names.StateQueue(queue)}
+	hasTickets, err := del.tr.Objects.QueueExists(ctx, names.TicketQueue(queue))
+	if !hasTickets {
+		return queues, buserr.Ignore(err, broker.CodeAccessRefused)
+	}
+	left, err := keeper.FirstReleaseQueues(ctx, del.tr.Inspector, queue)
+	if err != nil {
+		return nil, fmt.Errorf("listing its sessions: %w", err)
+	}
+	for _, info := range left {
+		queues = append(queues, info.Name)
+	}
+	return append(queues, names.TicketQueue(queue)), nil
 }
 
 // deleteHelpers removes what was declared for an entity at first use.
@@ -165,14 +188,11 @@ func (del deleter) deleteHelpers(ctx context.Context, d mapping.Definition) erro
 		queues = append(queues, catalog.IdleLease(d).Name)
 	}
 	if d.Settings.RequiresSession {
-		sessions, err := session.ListQueues(ctx, del.tr.Inspector, d.Queue())
+		sessions, err := del.sessionQueues(ctx, d.Queue())
 		if err != nil {
-			return fmt.Errorf("listing its sessions: %w", err)
+			return err
 		}
-		for _, info := range sessions {
-			queues = append(queues, info.Name)
-		}
-		queues = append(queues, names.TicketQueue(d.Queue()))
+		queues = append(queues, sessions...)
 	}
 	// A user who may not delete helpers could not have declared them.
 	for _, chain := range chains {

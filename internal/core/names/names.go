@@ -30,7 +30,14 @@ func Helper(role naming.Role, detail, owner string) string {
 func TopologyLock() string { return Helper(naming.RoleLock, "", "") }
 
 // QueueLock is held while a queue is looked through, since each looker hides messages from the next.
-func QueueLock(queue string) string { return Helper(naming.RoleLock, "", queue) }
+// That of an entity's own queue has a detail, because the [Roster] has the name without one.
+func QueueLock(queue string) string {
+	_, isHelper := naming.ParseHelper(queue)
+	if _, isDead := naming.ParseDeadLetterQueue(queue); isHelper || isDead {
+		return Helper(naming.RoleLock, "", queue)
+	}
+	return Helper(naming.RoleLock, "own", queue)
+}
 
 // CreationLock is held by the process that creates a queue, until that can be trusted with a message.
 func CreationLock(queue string) string { return Helper(naming.RoleLock, "new", queue) }
@@ -43,7 +50,7 @@ func SpareLock(lock string, n int) string {
 // DeferredQueue holds the messages that were deferred from queue.
 func DeferredQueue(queue string) string { return Helper(naming.RoleDeferred, "", queue) }
 
-// TicketQueue lists the sessions of the entity whose own queue is given.
+// TicketQueue is where the first release lists the sessions of the entity whose own queue is given.
 func TicketQueue(queue string) string { return Helper(naming.RoleSessions, "", queue) }
 
 // DeadQueue holds an entity's dead letters: for a topic, the messages that it captured.

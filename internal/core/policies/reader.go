@@ -57,10 +57,10 @@ func NewReader(tr *transport.Transport) *Reader {
 	return &Reader{tr: tr, asking: syncx.NewMutex(), byQueue: syncx.NewCache[queueLimits]()}
 }
 
-// Family is the same for the queues of an entity's sessions, which no policy is expected to tell apart.
+// Family is the same for the queues that the first release made for an entity's sessions, which no policy is expected to tell apart.
 func Family(queue string) string {
-	if h, _ := naming.ParseHelper(queue); h.Role == naming.RoleSession || h.Role == naming.RoleState {
-		return names.Helper(h.Role, "", h.Owner)
+	if h, _ := naming.ParseHelper(queue); h.Detail != "" && (h.Role == naming.RoleSession || h.Role == naming.RoleState) {
+		return names.Helper(h.Role, "any", h.Owner)
 	}
 	return queue
 }

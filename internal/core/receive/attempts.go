@@ -23,7 +23,7 @@ const (
 // attemptRecords keeps a message's attempts beside it, where publishing a copy will not do: before a
 // message that may have crashed a process is handed out, and for an ordered message, which must not move.
 //
-// A record is a queue with one message, the headers, and lasts until the message is settled.
+// A record is a queue with one message, the headers, and lasts until the message is settled. A session stores the message itself instead.
 // Records are best effort: without one, a delivery count is too low, and nothing is lost.
 type attemptRecords struct {
 	origin  *origin
@@ -87,6 +87,9 @@ func (r attemptRecords) write(ctx context.Context, m *unackedMessage, attempts u
 	if publisher.IsBlocked() {
 		return false
 	}
+	if m.channel.kind == sessionChannel {
+		return r.storeInSession(ctx, m, attempts)
+	}
 	ctx, cancel := context.WithTimeout(ctx, sideWorkTimeout)
 	defer cancel()
 	if !m.hasRecord {
@@ -101,11 +104,23 @@ func (r attemptRecords) write(ctx context.Context, m *unackedMessage, attempts u
 	return publisher.Deliver(ctx, record) == nil
 }
 
+func (r attemptRecords) storeInSession(ctx context.Context, m *unackedMessage, attempts uint32) bool {
+	if attempts > m.attempts { // Nobody has asked for a delivery to be counted beforehand.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, sideWorkTimeout)
+		defer cancel()
+	}
+	d := r.origin.draft(m)
+	d.SetAttempts(attempts)
+	m.hasRecord = true
+	return r.origin.session.Store(ctx, &d.Message) == nil
+}
+
 // delete removes the records of messages that have been acked. One that is missed expires.
 func (r attemptRecords) delete(ctx context.Context, acked ...*unackedMessage) {
 	tr := r.origin.Transport
 	for _, m := range acked {
-		if !m.hasRecord {
+		if !m.hasRecord || m.channel.kind == sessionChannel {
 			continue
 		}
 		if conn := tr.Conns.Control.Current(); conn != nil {

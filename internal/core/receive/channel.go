@@ -30,7 +30,7 @@ const (
 	sharedChannel channelKind = iota
 	// partitionChannel is its queue's single active consumer, and hands out one message per key at a time.
 	partitionChannel
-	// sessionChannel has its queue to itself until the session ends.
+	// sessionChannel has no reader: its source is the session, whose messages the keeper holds.
 	sessionChannel
 	// deferredChannel holds messages picked from the deferred queue, and takes no more.
 	deferredChannel
@@ -38,11 +38,20 @@ const (
 
 func (k channelKind) isOrdered() bool { return k == partitionChannel || k == sessionChannel }
 
+// source is where deliveries come from, and acks go. Its methods are those of a [broker.Reader].
+type source interface {
+	Take(into []broker.Delivery) ([]broker.Delivery, error)
+	Settle(tag uint64, verdict broker.Verdict) error
+	Flush(ctx context.Context) error
+}
+
 // queueChannel is a channel on one queue, with the unacked messages that it holds.
 type queueChannel struct {
 	kind   channelKind
 	queue  string
 	reader broker.Reader
+	// source is the reader, or the session.
+	source source
 
 	// acked counts the acks that were handed to the reader, and confirmed those that the broker is known to have.
 	acked, confirmed atomic.Uint64
@@ -68,7 +77,7 @@ type queueChannel struct {
 }
 
 func newQueueChannel(kind channelKind, queue string, reader broker.Reader) *queueChannel {
-	return &queueChannel{kind: kind, queue: queue, reader: reader, flushing: syncx.NewMutex(), ready: readyQueue{isStrict: kind == sessionChannel}}
+	return &queueChannel{kind: kind, queue: queue, reader: reader, source: reader, flushing: syncx.NewMutex(), ready: readyQueue{isStrict: kind == sessionChannel}}
 }
 
 // awaitAcks returns once the broker has the first n acks. AMQP does not confirm an ack,
@@ -85,7 +94,7 @@ func (c *queueChannel) awaitAcks(ctx context.Context, n uint64) error {
 		return nil
 	}
 	acked := c.acked.Load()
-	if err := c.reader.Flush(ctx); err != nil {
+	if err := c.source.Flush(ctx); err != nil {
 		return err
 	}
 	c.confirmed.Store(acked)

@@ -74,9 +74,8 @@ func (c *entityConsumer) releasePrefetched(ctx context.Context, all bool) {
 	c.service.forgetIfUnused(c)
 }
 
-// end gives back all that the consumer holds, and makes its calls fail with cause.
-// With failed, the locked messages count a failed delivery.
-func (c *entityConsumer) end(ctx context.Context, cause error, failed bool) {
-	c.inventory.end(cause, failed)
+// end gives back all that the consumer holds, because the client closes. The locked messages count a failed delivery.
+func (c *entityConsumer) end(ctx context.Context) {
+	c.inventory.end(buserr.ErrClosed, true)
 	c.releasePrefetched(ctx, true)
 }

@@ -86,7 +86,7 @@ func (inv *inventory) endReceive() {
 	if inv.demand.waiting > 0 {
 		syncx.Signal(inv.wake) // This receiver may have taken a wake-up, or room, that another counted on.
 	}
-	if len(inv.channels) > 0 {
+	if len(inv.channels) > 0 && inv.origin.session == nil {
 		inv.alarm.set(inv.demand.lastUsed.Add(idleAfter))
 	}
 }
@@ -348,7 +348,7 @@ func (inv *inventory) pullLocked(c *queueChannel) bool {
 	if c.isClosed || c.isLent {
 		return !c.isClosed
 	}
-	deliveries, err := c.reader.Take(nil)
+	deliveries, err := c.source.Take(nil)
 	if err != nil {
 		inv.loseLocked(c, err)
 		return false
@@ -374,7 +374,9 @@ func (inv *inventory) addLocked(c *queueChannel, deliveries []broker.Delivery) {
 			continue
 		}
 		*m = unackedMessage{msg: d.Message, size: len(d.Body), channel: c, tag: d.Tag, consumer: c.consumer, readySince: now, arrival: arrival, attempts: wire.Attempts(d.Message)}
-		if d.Redelivered {
+		if c.kind == sessionChannel {
+			m.admitted, m.hasRecord = true, d.Redelivered
+		} else if d.Redelivered {
 			inv.crashes.assess(m, c.kind.isOrdered())
 		}
 		if c.kind == partitionChannel {
@@ -390,7 +392,9 @@ func (inv *inventory) addLocked(c *queueChannel, deliveries []broker.Delivery) {
 	if c.kind == partitionChannel && c.sliceEnd.IsZero() {
 		c.sliceEnd = now.Add(syncx.Jitter(partitionSlice))
 	}
-	inv.alarm.set(now.Add(idleAfter))
+	if c.kind != sessionChannel { // That gives nothing back before it ends.
+		inv.alarm.set(now.Add(idleAfter))
+	}
 }
 
 func (inv *inventory) putBackLocked(m *unackedMessage) {
@@ -417,7 +421,7 @@ func (inv *inventory) ackLocked(m *unackedMessage) (sentAck, error) {
 	if c.isClosed {
 		return sentAck{}, buserr.ErrLockLost
 	}
-	if err := c.reader.Settle(m.tag, broker.Ack); err != nil {
+	if err := c.source.Settle(m.tag, broker.Ack); err != nil {
 		inv.crashes.remember(wire.LifeOf(m.msg), m.attempts+1)
 		inv.loseLocked(c, err)
 		return sentAck{}, buserr.ErrLockLost
@@ -446,6 +450,11 @@ func (inv *inventory) loseLocked(c *queueChannel, cause error) {
 		return
 	}
 	tr := inv.origin.Transport
+	if c.kind == sessionChannel { // The session hears of it too, and ends the receiver.
+		inv.detachLocked(c)
+		inv.locks.removeIf(func(m *unackedMessage) bool { return m.channel == c })
+		return
+	}
 	tr.Log.Warn("lost a consumer; its messages will be delivered again", "queue", c.queue, "error", cause)
 	for _, m := range inv.detachLocked(c) {
 		inv.crashes.remember(wire.LifeOf(m.msg), m.attempts)
@@ -454,9 +463,6 @@ func (inv *inventory) loseLocked(c *queueChannel, cause error) {
 		inv.crashes.remember(wire.LifeOf(m.msg), m.attempts+1)
 	}
 	tr.Tasks.GoWithTimeout(c.reader.Close)
-	if c.kind == sessionChannel {
-		inv.origin.session.ChannelLost()
-	}
 	syncx.Signal(inv.wake)
 }
 

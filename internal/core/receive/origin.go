@@ -17,23 +17,6 @@ import (
 	"github.com/relbus/relbus/mapping"
 )
 
-// Session is what receiving needs of the session that a receiver belongs to.
-type Session interface {
-	// ID is the session's id, and Queue the RabbitMQ queue of its messages.
-	ID() string
-	Queue() string
-	// LockedUntil is when the session's lock expires, and with it those of its messages. It must not call back.
-	LockedUntil() time.Time
-	// Renew extends that lock.
-	Renew(ctx context.Context) (time.Time, error)
-	// ChannelLost says that the broker has the session's messages back. It must not block.
-	ChannelLost()
-	// Gather moves into Queue those of the session's messages that still wait elsewhere.
-	Gather(ctx context.Context) error
-	// HasDeliveryLimit reports whether Queue lets a message be given back only so often.
-	HasDeliveryLimit() bool
-}
-
 // origin is what an entityConsumer receives from: an entity, its dead-letter queue or one of its sessions. It never changes.
 type origin struct {
 	*Deps
@@ -106,18 +89,17 @@ func (o *origin) keepAliveEvery() (interval time.Duration) {
 
 // queues lists the RabbitMQ queues to consume from.
 func (o *origin) queues(e *catalog.Entry) []string {
-	switch {
-	case o.session != nil:
-		return []string{o.session.Queue()}
-	case o.isDeadLetters:
+	if o.isDeadLetters {
 		return []string{o.queue}
-	default:
-		return append(names.Partitions(e.Definition), o.queue)
 	}
+	return append(names.Partitions(e.Definition), o.queue)
 }
 
 // hasReady asks the broker whether a message waits in one of queues.
 func (o *origin) hasReady(ctx context.Context) (bool, error) {
+	if o.session != nil {
+		return o.session.HasMore(ctx)
+	}
 	for _, queue := range o.queues(o.entry()) {
 		if stats, err := o.Transport.Objects.Stat(ctx, queue); stats.Ready > 0 || err != nil {
 			return err == nil, err
@@ -128,14 +110,10 @@ func (o *origin) hasReady(ctx context.Context) (bool, error) {
 
 // kindOf says how one of queues is consumed.
 func (o *origin) kindOf(queue string) channelKind {
-	switch {
-	case o.session != nil:
-		return sessionChannel
-	case queue != o.queue:
+	if queue != o.queue {
 		return partitionChannel
-	default:
-		return sharedChannel
 	}
+	return sharedChannel
 }
 
 // owns reports whether m is of the session, if there is one.

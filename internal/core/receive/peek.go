@@ -3,6 +3,7 @@ package receive
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
@@ -54,7 +55,7 @@ type peek struct {
 // hasDepth reports whether the broker has as many messages as at an earlier look, and so most likely no new one.
 func (p *peek) hasDepth(ctx context.Context, depth int) bool {
 	o := p.origin
-	if depth < 0 || o.session != nil { // A session's new messages may not be in its queue yet.
+	if depth < 0 || p.isOfSessions() { // The keeper holds them, which no queue's depth shows.
 		return false
 	}
 	for _, queue := range append(o.queues(p.entry), names.DeferredQueue(o.queue)) {
@@ -70,22 +71,19 @@ func (p *peek) hasDepth(ctx context.Context, depth int) bool {
 // run looks at the messages that this client holds, then at those in the broker, and then at the deferred ones.
 func (p *peek) run(ctx context.Context, c *entityConsumer) error {
 	o := p.origin
-	if o.session != nil {
-		if err := o.session.Gather(ctx); err != nil {
+	if p.isOfSessions() {
+		if err := p.lookIntoSessions(ctx, c.inventory.snapshot()); err != nil {
 			return err
 		}
-	}
-	resume, err := c.prefetcher.pause(ctx)
-	if err != nil {
-		return err
-	}
-	defer resume()
-	for _, m := range c.inventory.snapshot() {
-		if err := p.consider(ctx, m.msg, m.attempts, m.channel.kind == deferredChannel); err != nil {
+	} else {
+		resume, err := c.prefetcher.pause(ctx)
+		if err != nil {
 			return err
 		}
-	}
-	if o.session == nil || !o.session.HasDeliveryLimit() { // Otherwise the snapshot has them all.
+		defer resume()
+		if err := p.considerHeld(ctx, c.inventory.snapshot()); err != nil {
+			return err
+		}
 		for _, queue := range o.queues(p.entry) {
 			if err := p.lookInto(ctx, queue, o.kindOf(queue), c.inventory.liveChannel(queue) != nil); err != nil {
 				return err
@@ -103,6 +101,45 @@ func (p *peek) run(ctx context.Context, c *entityConsumer) error {
 		return errTooDeep
 	}
 	return err
+}
+
+func (p *peek) isOfSessions() bool {
+	return p.entry.Settings.RequiresSession && !p.origin.isDeadLetters
+}
+
+func (p *peek) considerHeld(ctx context.Context, held []unackedMessage) error {
+	for _, m := range held {
+		if err := p.consider(ctx, m.msg, m.attempts, m.channel.kind == deferredChannel); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// lookIntoSessions shows what the keeper has, but those that are held here as they are here.
+func (p *peek) lookIntoSessions(ctx context.Context, held []unackedMessage) (err error) {
+	o, here := p.origin, map[int64]unackedMessage{}
+	deferred := slices.DeleteFunc(held, func(m unackedMessage) bool {
+		if m.channel.kind == sessionChannel {
+			here[wire.Sequence(m.msg)] = m
+		}
+		return m.channel.kind == sessionChannel
+	})
+	look := Look{Missing: p.look.missing, Consider: func(m *broker.Message) error {
+		if own, found := here[wire.Sequence(m)]; found {
+			return p.consider(ctx, own.msg, own.attempts, false)
+		}
+		return p.consider(ctx, m, wire.Attempts(m), false)
+	}}
+	if o.session != nil {
+		err = o.session.Browse(ctx, look)
+	} else {
+		err = o.Sessions.Browse(ctx, o.ref, look)
+	}
+	if err != nil {
+		return err
+	}
+	return p.considerHeld(ctx, deferred)
 }
 
 // lookInto goes through a queue. With isPaused, this client consumes from it and waits for the peek.

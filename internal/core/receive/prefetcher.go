@@ -23,6 +23,9 @@ type prefetcher struct {
 // ensurePrefetch makes sure that the broker will push want more messages, if it has them.
 func (p prefetcher) ensurePrefetch(ctx context.Context, e *catalog.Entry, want int) error {
 	tr := p.origin.Transport
+	if p.origin.session != nil {
+		return p.wantOfSession(want)
+	}
 	for _, queue := range p.origin.queues(e) {
 		if p.newPrefetch(queue, want) == 0 {
 			continue
@@ -41,15 +44,23 @@ func (p prefetcher) ensurePrefetch(ctx context.Context, e *catalog.Entry, want i
 	return nil
 }
 
+func (p prefetcher) wantOfSession(want int) error {
+	inv := p.inventory
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	if c := inv.channelLocked(p.origin.queue); c != nil && c.ready.len() > 0 {
+		return nil // Its next message waits for a retry.
+	}
+	return p.origin.session.Want(want)
+}
+
 // newPrefetch returns the prefetch of the consumer that a queue needs for want more messages, or 0 if it has one.
 func (p prefetcher) newPrefetch(queue string, want int) int {
 	inv, partitions := p.inventory, p.origin.entry().Settings.Partitions
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
 	var w window
-	if c := inv.channelLocked(queue); c != nil && c.kind == sessionChannel && c.ready.len() > 0 {
-		return 0 // Its next message waits for a retry.
-	} else if c != nil {
+	if c := inv.channelLocked(queue); c != nil {
 		w = c.window
 	}
 	switch {
@@ -98,9 +109,6 @@ func (p prefetcher) openChannel(ctx context.Context, queue string) (*queueChanne
 	if c := p.inventory.liveChannel(queue); c != nil {
 		return c, nil
 	}
-	if kind == sessionChannel {
-		return nil, buserr.ErrSessionLost // Its messages have gone back, and may be with a new owner.
-	}
 	if kind == partitionChannel {
 		// A partition changes hands every second or two, and each time its prefetched messages go back.
 		l := o.Policies.Of(ctx, queue, catalog.SenderMaxAge)
@@ -144,7 +152,7 @@ func (p prefetcher) releasePrefetched(ctx context.Context, all bool) {
 	inv.mu.Lock()
 	due := slices.DeleteFunc(slices.Clone(inv.channels), func(c *queueChannel) bool {
 		c.advanceSlice(now)
-		return !inv.pullLocked(c) || !all && !c.shouldRelease(inv.demand, now)
+		return c.kind == sessionChannel || !inv.pullLocked(c) || !all && !c.shouldRelease(inv.demand, now)
 	})
 	inv.mu.Unlock()
 	for _, c := range due {
@@ -196,7 +204,7 @@ func (p prefetcher) giveBack(ctx context.Context, c *queueChannel) error {
 		inv.crashes.remember(wire.LifeOf(m.msg), m.attempts)
 	}
 	c.isLent = false
-	isSpent := err == nil && !c.isClosed && (isEnding || c.ready.isEmpty() && c.kind != sessionChannel)
+	isSpent := err == nil && !c.isClosed && (isEnding || c.ready.isEmpty())
 	if isSpent {
 		inv.detachLocked(c)
 	}
@@ -268,7 +276,8 @@ func (p prefetcher) pause(ctx context.Context) (resume func(), err error) {
 		}
 		defer syncx.Signal(p.inventory.wake)
 		defer p.mu.Unlock()
-		stopped <- p.stopForPeek(stopping)
+		p.stopForPeek(stopping)
+		stopped <- nil
 		select {
 		case <-resumed:
 		case <-tasks.UntilClosing().Done():
@@ -288,30 +297,10 @@ func (p prefetcher) pause(ctx context.Context) (resume func(), err error) {
 	return func() { close(resumed) }, nil
 }
 
-func (p prefetcher) stopForPeek(ctx context.Context) error {
+func (p prefetcher) stopForPeek(ctx context.Context) {
 	for _, c := range p.inventory.allChannels() {
-		if c.kind != sharedChannel && c.kind != sessionChannel {
-			continue
-		}
-		// An error does not matter here: a channel that has failed holds nothing.
-		if p.stopConsumer(ctx, c, c.reader.Park) == nil && c.kind == sessionChannel && p.origin.session.HasDeliveryLimit() {
-			return p.takeAll(ctx, c)
+		if c.kind == sharedChannel {
+			_ = p.stopConsumer(ctx, c, c.reader.Park) // A channel that has failed holds nothing.
 		}
 	}
-	return nil
-}
-
-// takeAll takes all the messages of a session whose queue has a delivery limit.
-// Giving some back again and again would have them replaced by copies, behind the others.
-func (p prefetcher) takeAll(ctx context.Context, c *queueChannel) error {
-	inv := p.inventory
-	inv.mu.Lock()
-	c.isLent = true
-	inv.mu.Unlock()
-	all, err := p.origin.Queues.CursorOn(c.queue, c.reader, inv.wake).TakeAll(ctx)
-	inv.mu.Lock()
-	defer inv.mu.Unlock()
-	inv.addLocked(c, all)
-	c.isLent = false
-	return err
 }

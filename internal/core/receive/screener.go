@@ -29,6 +29,12 @@ func (s screener) screen(ctx context.Context, e *catalog.Entry, picked []*unacke
 	if s.origin.isDeadLetters {
 		return s.dropStrays(ctx, picked), nil
 	}
+	if session := s.origin.session; session != nil {
+		if err := session.Confirm(ctx); err != nil {
+			s.inventory.putBack(0, picked...)
+			return nil, err
+		}
+	}
 	var dying []pendingDeadLetter
 	passed = picked[:0]
 	for i, m := range picked {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
-	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core/admission"
 	"github.com/relbus/relbus/internal/core/browse"
 	"github.com/relbus/relbus/internal/core/buserr"
@@ -33,6 +33,7 @@ type Deps struct {
 	Delays      *delay.Chains
 	DeadLetters *dlq.Writer
 	Relays      *send.Relays
+	Sessions    Sessions
 }
 
 // prepare brings the settings up to date, and counts as a use of the entity. Only with mayDelete does it clear idle entities away.
@@ -112,14 +113,21 @@ func (s *Service) NewReceiver(ref mapping.Ref, options Options) (*Receiver, erro
 	return newReceiver(c, options), nil
 }
 
-// NewSessionReceiver takes over the cursor on a session's queue, with the deliveries that it holds, in their order.
-func (s *Service) NewSessionReceiver(ref mapping.Ref, session Session, cursor *browse.Cursor, held []broker.Delivery, options Options) SessionReceiver {
+// NewSessionReceiver returns the receiver of a session, which signals wake when it has news.
+func (s *Service) NewSessionReceiver(ref mapping.Ref, session Session, wake chan struct{}, options Options) SessionReceiver {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	c := s.addLocked(ref, ref.Queue(), session, cursor.Wake)
+	c := s.addLocked(ref, ref.Queue(), session, wake)
 	c.receivers++
-	c.inventory.attach(newQueueChannel(sessionChannel, session.Queue(), cursor.Reader), held)
+	s.mu.Unlock()
+	channel := newQueueChannel(sessionChannel, c.origin.queue, nil)
+	channel.source = session
+	c.inventory.attach(channel, nil)
 	return SessionReceiver{newReceiver(c, options)}
+}
+
+// KeepAliveEvery is how often one who waits for an entity's messages must call Prepare, or 0.
+func (s *Service) KeepAliveEvery(ref mapping.Ref) time.Duration {
+	return (&origin{Deps: &s.deps, ref: ref}).keepAliveEvery()
 }
 
 // Prepare does what must come before a receive from an entity: it brings the settings up to date, and
@@ -162,13 +170,15 @@ func (s *Service) willNotHeal(ref mapping.Ref, err error, isUnfit func(*catalog.
 	return e != nil && e.Unreadable != nil || isUnfit(e)
 }
 
-// Close gives back every message that the client holds. Locked ones count a failed delivery, except in a session.
+// Close gives back every message that the client holds. Locked ones count a failed delivery. Sessions end by themselves.
 func (s *Service) Close(ctx context.Context) {
 	s.deps.Transport.Process.RemoveHolder(s)
 	var ending sync.WaitGroup
 	s.mu.Lock()
 	for _, c := range s.byID {
-		ending.Go(func() { c.end(ctx, buserr.ErrClosed, c.origin.session == nil) })
+		if c.origin.session == nil {
+			ending.Go(func() { c.end(ctx) })
+		}
 	}
 	s.mu.Unlock()
 	ending.Wait()

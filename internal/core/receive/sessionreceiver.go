@@ -1,36 +1,99 @@
 package receive
 
-import "context"
+import (
+	"context"
+	"time"
+
+	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/mapping"
+)
+
+// Session is what receiving needs of the session that a receiver belongs to.
+type Session interface {
+	// Its deliveries have been admitted, and one that is Redelivered may have crashed an earlier owner. It takes no verdict but Ack.
+	source
+	ID() string
+	// LockedUntil is when the session's lock expires, and with it those of its messages. It must not call back.
+	LockedUntil() time.Time
+	// Renew extends that lock.
+	Renew(ctx context.Context) (time.Time, error)
+	// Confirm makes sure that the lock has not been given to another. As a rule that takes no I/O.
+	Confirm(ctx context.Context) error
+	// Want asks for n more messages, and does not wait for them.
+	Want(n int) error
+	// HasMore reports whether the session has a message that has not been delivered here.
+	HasMore(ctx context.Context) (bool, error)
+	// Store replaces a message by a changed one, in its place.
+	Store(ctx context.Context, changed *broker.Message) error
+	// Browse shows a look the session's messages, delivered or not, in order.
+	Browse(ctx context.Context, look Look) error
+}
+
+// Sessions is what a peek at a whole entity needs of its sessions.
+type Sessions interface {
+	// Browse shows a look the messages of all sessions, in the order of their arrival.
+	Browse(ctx context.Context, ref mapping.Ref, look Look) error
+}
+
+// Look is a peek under way.
+type Look struct {
+	// Missing says how many more messages it wants.
+	Missing  func() int
+	Consider func(*broker.Message) error
+}
 
 // SessionReceiver is a session's Receiver, with the calls by which the [Session] runs it.
 type SessionReceiver struct{ Receiver *Receiver }
 
-// StartConsumer shows others that the session's queue has an owner, even before the first receive.
-func (s SessionReceiver) StartConsumer(ctx context.Context) {
-	c := s.Receiver.consumer
-	_ = c.prefetcher.startConsumer(ctx, c.origin.session.Queue(), 1) // If the channel has failed, the session hears of it.
-}
-
 // Check fails if the receiver is closed or has ended.
 func (s SessionReceiver) Check(ctx context.Context) error { return s.Receiver.check(ctx) }
-
-// HasChannel reports whether the session's messages are still held here.
-func (s SessionReceiver) HasChannel() bool {
-	c := s.Receiver.consumer
-	return c.inventory.liveChannel(c.origin.session.Queue()) != nil
-}
 
 // Stop ends the receiver's calls. It gives nothing back: End does.
 func (s SessionReceiver) Stop() { s.Receiver.stop() }
 
-// Stopped is closed by Stop.
-func (s SessionReceiver) Stopped() <-chan struct{} { return s.Receiver.closed }
-
-// End gives back the session's messages, in order, and makes later calls fail with
-// cause. With failed, the locked messages count a failed delivery. Call it once.
-func (s SessionReceiver) End(ctx context.Context, cause error, failed bool) {
+// End makes later calls fail with cause, and calls release with those of the session's messages that have changed
+// here. With failed, the locked messages count a failed delivery. If ctx ends first, that goes on. Call it once.
+func (s SessionReceiver) End(ctx context.Context, cause error, failed bool, release func(ctx context.Context, changed []*broker.Message)) {
 	c := s.Receiver.consumer
-	c.end(ctx, cause, failed)
-	c.service.leave(c)
-	c.service.forgetIfUnused(c)
+	c.inventory.end(cause, failed)
+	changed := s.takeChanges()
+	finish := func(ctx context.Context) error {
+		c.service.leave(c)
+		c.releasePrefetched(ctx, true)
+		release(ctx, changed)
+		return nil
+	}
+	// Deferred messages must be back before the next owner comes. That alone takes I/O, and is rare.
+	if c.prefetcher.mu.TryLock() {
+		isIdle := len(c.inventory.allChannels()) == 0
+		if c.prefetcher.mu.Unlock(); isIdle {
+			c.service.leave(c)
+			c.service.forgetIfUnused(c)
+			release(ctx, changed)
+			return
+		}
+	}
+	_ = c.origin.Transport.Tasks.Finish(ctx, finish)
+}
+
+// takeChanges takes the session's channel out of use.
+func (s SessionReceiver) takeChanges() (changed []*broker.Message) {
+	o, inv := s.Receiver.consumer.origin, s.Receiver.consumer.inventory
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	c := inv.channelLocked(o.queue)
+	if c == nil {
+		return nil
+	}
+	for _, m := range inv.detachLocked(c) {
+		if isDelayed := m.isDelayed(time.Now()); m.hasChanged() || m.hasRecord || isDelayed {
+			d := o.draft(m)
+			d.SetAttempts(m.attempts)
+			if isDelayed {
+				d.Postpone(m.notBefore)
+			}
+			changed = append(changed, &d.Message)
+		}
+	}
+	return changed
 }

@@ -1,12 +1,11 @@
 // Package session is message sessions: one owner for each across processes, its messages in order, and its state.
 //
-// Each session with messages has a queue of its own, so that none blocks another. Clients
-// that use sessions take turns to move messages there from the entity's queue.
+// The clients that use an entity's sessions are its members, and one of them is its keeper, which package keeper
+// describes. A member asks the keeper for all that it does, directly or through a mailbox. It remembers
+// what it holds and what is unanswered, so its locks outlive the keeper, though not its own connection.
 //
-// Two locks in the broker keep processes apart. A session's lock makes its holder the owner. Only the
-// holder of the entity's queue lock moves messages, or creates or deletes a session's queue. An owner
-// may wait for the queue lock, and its holder takes no session's. Session.mu and dispatcher.mu guard their own
-// fields, and no lock is taken under them.
+// The locks, in the order in which they are taken, none of them during I/O: Service.mu, member.mu, host.mu,
+// the keeper's, and calls.mu. A receiver's inventory is locked before calls.mu, and no lock is taken under seat.mu.
 package session
 
 import (
@@ -14,19 +13,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/core/admission"
-	"github.com/relbus/relbus/internal/core/browse"
 	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/core/catalog"
-	"github.com/relbus/relbus/internal/core/dlq"
-	"github.com/relbus/relbus/internal/core/policies"
 	"github.com/relbus/relbus/internal/core/receive"
-	"github.com/relbus/relbus/internal/core/storage"
-	"github.com/relbus/relbus/internal/core/syncx"
+	"github.com/relbus/relbus/internal/core/session/keeper"
+	"github.com/relbus/relbus/internal/core/session/protocol"
 	"github.com/relbus/relbus/internal/core/transport"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/mapping"
@@ -36,32 +33,33 @@ const (
 	// acceptTimeout is how long the service bus waits for a free session.
 	acceptTimeout = time.Minute
 	maxID         = 255
+	// BodyMemory is what a client spends on the bodies of messages and states that it keeps for sessions.
+	BodyMemory = 64 << 20
 )
+
+var errNoneFree = errors.New("no session is free")
 
 // Deps are the parts that sessions stand on.
 type Deps struct {
-	Transport   *transport.Transport
-	Policies    *policies.Reader
-	Creator     *storage.Creator
-	Store       *storage.Store
-	Catalog     *catalog.Catalog
-	Usage       *catalog.Usage
-	Gate        *admission.Gate
-	Queues      *browse.Queues
-	DeadLetters *dlq.Writer
-	Receivers   *receive.Service
+	keeper.Deps
+	Usage     *catalog.Usage
+	Receivers *receive.Service
 }
 
 // Service accepts and lists a client's sessions.
 type Service struct {
-	deps      Deps
-	tr        *transport.Transport
-	acceptors syncx.Cache[*acceptor]
+	deps Deps
+	tr   *transport.Transport
+
+	mu sync.Mutex
+	// seats has the latest seat of each entity, and all those that have yet to go.
+	seats map[mapping.Ref]*seat
+	all   map[*seat]struct{}
 }
 
 // NewService returns a Service.
 func NewService(deps Deps) *Service {
-	return &Service{deps: deps, tr: deps.Transport, acceptors: syncx.NewCache[*acceptor]()}
+	return &Service{deps: deps, tr: deps.Transport, seats: map[mapping.Ref]*seat{}, all: map[*seat]struct{}{}}
 }
 
 // Accept locks one session, whether or not it has messages.
@@ -69,129 +67,198 @@ func (s *Service) Accept(ctx context.Context, ref mapping.Ref, id string, option
 	if len(id) > maxID {
 		return nil, buserr.ArgumentOutOfRange.Mark(fmt.Errorf("the session id has %d bytes, over the limit of %d: shorten it", len(id), maxID))
 	}
-	a, err := s.prepareToAccept(ctx, ref)
-	var opened *opening
-	if err == nil {
-		opened, err = a.byID(ctx, id)
+	session, err := s.accept(ctx, ref, protocol.Request{Op: protocol.Accept, Session: protocol.ID(id)}, options, acceptTimeout)
+	if errors.Is(err, errNoneFree) {
+		return nil, buserr.Errorf(buserr.CodeTimeout, "the client that keeps the sessions of %v has not answered for %v: see its log", ref, acceptTimeout)
 	}
-	if err != nil {
-		return nil, s.tr.Explain(ref, err)
-	}
-	return start(a, opened, options)
+	return session, s.tr.Explain(ref, err)
 }
 
 // AcceptNext locks a session that has messages. It waits for one until
 // ctx's deadline or for a minute, and then fails with CodeTimeout.
 func (s *Service) AcceptNext(ctx context.Context, ref mapping.Ref, options receive.Options) (*Session, error) {
-	a, err := s.prepareToAccept(ctx, ref)
-	if err != nil {
-		return nil, s.tr.Explain(ref, err)
-	}
-	waiting, cancel := context.WithTimeout(ctx, acceptTimeout)
-	defer cancel()
-	defer a.dispatcher.use()()
-
-	var opened *opening
-	for pause := syncx.MinPoll; err == nil; pause = min(2*pause, syncx.MaxPoll/2) {
-		// A ticket from this process ends the pause at once. Only polling finds those of other processes.
-		newTicket := s.tr.Process.Activity(a.tickets.name())
-		err = s.tr.Conns.Retry(waiting, func() (err error) {
-			if _, err = s.prepare(waiting, ref, true); err == nil {
-				opened, err = a.next(waiting)
-			}
-			return err
-		})
-		if opened != nil {
-			return start(a, opened, options)
-		}
-		if err == nil {
-			err = s.tr.Tasks.SleepUnless(waiting, syncx.Jitter(pause), newTicket)
-		}
-	}
+	session, err := s.accept(ctx, ref, protocol.Request{Op: protocol.AcceptNext}, options, acceptTimeout)
 	switch {
-	case buserr.IsTransient(err) || waiting.Err() == nil || errors.Is(ctx.Err(), context.Canceled):
-		return nil, s.tr.Explain(ref, err)
-	case ctx.Err() != nil:
+	case errors.Is(err, errNoneFree):
+		return nil, buserr.Errorf(buserr.CodeTimeout, "%v had no free session with messages for %v: try again", ref, acceptTimeout)
+	case err != nil && !buserr.IsTransient(err) && errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return nil, buserr.Errorf(buserr.CodeTimeout, "%v had no free session with messages: %w", ref, ctx.Err())
 	default:
-		return nil, buserr.Errorf(buserr.CodeTimeout, "%v had no free session with messages for %v: try again", ref, acceptTimeout)
+		return session, s.tr.Explain(ref, err)
 	}
 }
 
-// List returns, in order, the ids of the sessions that have messages or
-// a state, or only those whose state was set after a time. It needs the management API.
-func (s *Service) List(ctx context.Context, ref mapping.Ref, stateAfter *time.Time) ([]string, error) {
-	a, err := s.prepare(ctx, ref, false)
-	for moved := true; moved && err == nil; {
-		moved, err = a.dispatcher.dispatch(ctx, true)
-		if ready, _ := s.tr.Objects.Ready(ctx, a.queue); ready < browse.BatchSize {
-			break // Do not chase a busy sender.
+// AwaitNext is AcceptNext for a worker that serves one session after another. It waits for as long as ctx
+// lasts, and a receive from its session fails with [ErrYield] rather than wait while other sessions do.
+func (s *Service) AwaitNext(ctx context.Context, ref mapping.Ref) (*Session, error) {
+	session, err := s.accept(ctx, ref, protocol.Request{Op: protocol.AcceptNext, Yields: true}, receive.Options{}, 0)
+	return session, s.tr.Explain(ref, err)
+}
+
+// accept fails with errNoneFree after a limit, unless that is 0.
+func (s *Service) accept(ctx context.Context, ref mapping.Ref, r protocol.Request, options receive.Options, limit time.Duration) (session *Session, err error) {
+	var timeUp <-chan time.Time
+	if limit > 0 {
+		timer := time.NewTimer(limit)
+		defer timer.Stop()
+		timeUp = timer.C
+	}
+	err = s.tr.Conns.Retry(ctx, func() error {
+		st, err := s.use(ctx, ref, true)
+		if err != nil {
+			return err
+		}
+		l := st.member.calls.accept(r)
+		if err := s.awaitGrant(ctx, ref, l.granted, timeUp); err != nil {
+			st.member.calls.release(l, nil)
+			st.done()
+			return s.blame(ctx, ref, err)
+		}
+		session = start(st, l, options, r.Yields)
+		return nil
+	})
+	return session, err
+}
+
+func (s *Service) awaitGrant(ctx context.Context, ref mapping.Ref, granted *call, timeUp <-chan time.Time) error {
+	for {
+		var keepAlive <-chan time.Time
+		if interval := s.deps.Receivers.KeepAliveEvery(ref); interval > 0 {
+			keepAlive = time.After(interval)
+		}
+		select {
+		case <-granted.done:
+			return granted.reply.Err
+		case <-timeUp:
+			return errNoneFree
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.tr.Tasks.UntilClosing().Done():
+			return buserr.ErrClosed
+		case <-keepAlive:
+			if err := s.deps.Receivers.Prepare(ctx, ref, true); err != nil {
+				return err
+			}
 		}
 	}
-	var queues []broker.QueueInfo
-	if err == nil {
-		queues, err = ListQueues(ctx, s.tr.Inspector, a.queue)
+}
+
+// List returns, in order, the ids of the sessions that have messages, an owner or a state, or only those whose state was set after a time.
+func (s *Service) List(ctx context.Context, ref mapping.Ref, stateAfter *time.Time) (ids []string, err error) {
+	r := protocol.Request{Op: protocol.List}
+	if stateAfter != nil {
+		r.After = max(wire.SequenceAt(stateAfter.Add(time.Microsecond)), 1)
 	}
-	var ids []string
-	for i := 0; i < len(queues) && err == nil; i++ {
-		var isListed bool
-		id, _ := queues[i].Arguments[idArgument].(string)
-		if isListed, err = s.isListed(ctx, states{a.entity}, id, queues[i].Name, stateAfter); isListed {
-			ids = append(ids, id)
+	for {
+		reply, err := s.ask(ctx, ref, r)
+		for _, id := range reply.Sessions {
+			ids, r.Session = append(ids, string(id)), id
+		}
+		if r.Count = reply.Count; err != nil {
+			return nil, err
+		} else if r.Count == 0 {
+			return ids, nil
 		}
 	}
-	if err != nil {
-		return nil, s.tr.Explain(ref, err)
-	}
-	slices.Sort(ids)
-	return slices.Compact(ids), nil
 }
 
-func (s *Service) isListed(ctx context.Context, states states, id, queue string, stateAfter *time.Time) (bool, error) {
-	isState := queue == states.stateQueue(id)
-	switch {
-	case stateAfter == nil && isState:
-		return true, nil
-	case stateAfter == nil:
-		// An owner's messages are unacked, which only the lagging statistics show. So a consumer counts too.
-		stats, answered, err := s.tr.Objects.TimedStat(ctx, queue, true)
-		if buserr.IsMissing(err) {
-			return false, nil
+// Browse shows a look the messages of all of an entity's sessions, in the order of their arrival.
+func (s *Service) Browse(ctx context.Context, ref mapping.Ref, look receive.Look) error {
+	return browse(ctx, func(ctx context.Context, r protocol.Request) (protocol.Reply, error) { return s.ask(ctx, ref, r) }, look)
+}
+
+// Census asks an entity's keeper what the entity holds. If it has no keeper, this client becomes that.
+func (s *Service) Census(ctx context.Context, ref mapping.Ref) (protocol.Counts, error) {
+	reply, err := s.ask(ctx, ref, protocol.Request{Op: protocol.Census})
+	return reply.Counts, err
+}
+
+// Purge removes an entity's messages that no owner of a session has, and says how many.
+func (s *Service) Purge(ctx context.Context, ref mapping.Ref) (int, error) {
+	reply, err := s.ask(ctx, ref, protocol.Request{Op: protocol.Purge})
+	return reply.Count, err
+}
+
+// Close returns once the client's sessions are free and the messages that it kept have gone back. The client must be closing.
+func (s *Service) Close(ctx context.Context) {
+	s.mu.Lock()
+	all := slices.Collect(maps.Keys(s.all))
+	s.mu.Unlock()
+	for _, st := range all {
+		select {
+		case <-st.gone:
+		case <-ctx.Done():
 		}
-		return err == nil && (!answered || stats != broker.QueueStats{}), err
-	case isState:
-		m, err := states.read(ctx, id)
-		return m != nil && m.Sequence >= wire.SequenceAt(stateAfter.Add(time.Microsecond)), err
-	default:
-		return false, nil
 	}
 }
 
-func (s *Service) prepareToAccept(ctx context.Context, ref mapping.Ref) (*acceptor, error) {
-	a, err := s.prepare(ctx, ref, true)
-	if err != nil {
-		return nil, err
-	}
-	return a, a.tickets.prepare(ctx)
+// ask makes a request that only looks, or that needs no session.
+func (s *Service) ask(ctx context.Context, ref mapping.Ref, r protocol.Request) (reply protocol.Reply, err error) {
+	err = s.tr.Conns.Retry(ctx, func() error {
+		st, err := s.use(ctx, ref, false)
+		if err == nil {
+			defer st.done()
+			reply, err = st.member.calls.do(ctx, r)
+			err = s.blame(ctx, ref, err)
+		}
+		return err
+	})
+	return reply, s.tr.Explain(ref, err)
 }
 
-// prepare fails unless the entity has sessions and may be received from.
-func (s *Service) prepare(ctx context.Context, ref mapping.Ref, mayDelete bool) (*acceptor, error) {
+// blame makes a missing queue a passing trouble, unless that is the entity's own. The next member makes the others again.
+func (s *Service) blame(ctx context.Context, ref mapping.Ref, err error) error {
+	if !broker.Is(err, broker.CodeNotFound) {
+		return err
+	}
+	if _, statErr := s.tr.Objects.Stat(ctx, ref.Queue()); statErr != nil {
+		return statErr
+	}
+	return fmt.Errorf("%w: %s", broker.ErrUnavailable, err.Error())
+}
+
+// use returns the seat of an entity that has sessions. To receive, it must be one that may be received from.
+func (s *Service) use(ctx context.Context, ref mapping.Ref, toReceive bool) (*seat, error) {
 	if err := cmp.Or(s.tr.Tasks.Check(ctx), ref.Check()); err != nil {
 		return nil, err
 	}
-	if err := s.deps.Receivers.Prepare(ctx, ref, mayDelete); err != nil {
-		return nil, err
-	}
-	if _, err := s.tr.Objects.Stat(ctx, ref.Queue()); err != nil {
+	if err := s.deps.Receivers.Prepare(ctx, ref, toReceive); err != nil {
 		return nil, err
 	}
 	e := s.deps.Catalog.Stored(ref)
-	if e == nil || !e.Settings.RequiresSession {
-		return nil, buserr.NotAllowed.Mark(errors.New("it has no sessions: use a Receiver, or create it with RequiresSession"))
+	switch {
+	case e == nil || !e.Settings.RequiresSession:
+		_, err := s.tr.Objects.Stat(ctx, ref.Queue())
+		return nil, cmp.Or(err, buserr.NotAllowed.Mark(errors.New("it has no sessions: use a Receiver, or create it with RequiresSession")))
+	case e.Unreadable != nil:
+		return nil, e.Unreadable
+	case toReceive:
+		if err := e.CheckStatus(mapping.ReceiveDisabled); err != nil {
+			return nil, err
+		}
 	}
-	a := s.acceptors.GetOrAdd(ref.String(), func() *acceptor {
-		return newAcceptor(&entity{Deps: &s.deps, tr: s.tr, ref: ref, queue: ref.Queue()})
-	})
-	return a, errors.Join(e.Unreadable, e.CheckStatus(mapping.ReceiveDisabled))
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if st := s.seats[ref]; st != nil && st.use() {
+		return st, nil
+	}
+	st := newSeat(newMember(&s.deps, ref))
+	st.use()
+	if s.tr.Tasks.IsClosing() || !s.tr.Tasks.Go(func() {
+		st.run()
+		s.forget(ref, st)
+	}) {
+		return nil, buserr.ErrClosed
+	}
+	s.seats[ref], s.all[st] = st, struct{}{}
+	return st, nil
+}
+
+func (s *Service) forget(ref mapping.Ref, st *seat) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if delete(s.all, st); s.seats[ref] == st {
+		delete(s.seats, ref)
+	}
 }

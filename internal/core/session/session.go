@@ -3,183 +3,140 @@ package session
 import (
 	"bytes"
 	"context"
-	"sync"
+	"errors"
+	"sync/atomic"
 	"time"
 
+	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/core/receive"
-	"github.com/relbus/relbus/internal/core/syncx"
-	"github.com/relbus/relbus/internal/core/transport"
+	"github.com/relbus/relbus/internal/core/session/protocol"
 	"github.com/relbus/relbus/internal/wire"
 )
+
+// ErrYield ends a receive from a session of [Service.AwaitNext] that has no message while other sessions wait.
+var ErrYield = errors.New("the session makes way for others")
 
 // Session is a locked message session.
 type Session struct {
 	*receive.Receiver
-	control  receive.SessionReceiver
-	acceptor *acceptor
-	id       string
-	lock     *transport.Lock
-	// ticket is nil if none is held.
-	ticket           *heldTicket
-	hasDeliveryLimit bool
-	// lost is signalled if the session's channel fails. Released is closed once others can have it.
-	lost, released chan struct{}
-
-	mu          sync.Mutex
-	lockedUntil time.Time
+	control receive.SessionReceiver
+	seat    *seat
+	calls   *calls
+	lock    *lock
+	id      string
+	expiry  atomic.Pointer[time.Timer]
+	isEnded atomic.Bool
 }
 
-var _ receive.Session = (*Session)(nil)
-
-func start(a *acceptor, opened *opening, options receive.Options) (*Session, error) {
-	s := &Session{
-		acceptor: a, id: opened.id, lock: opened.lock, ticket: opened.ticket, hasDeliveryLimit: opened.hasDeliveryLimit,
-		lost: make(chan struct{}, 1), released: make(chan struct{}), lockedUntil: time.Now().Add(a.entry().LockDuration()),
-	}
-	s.control = a.Receivers.NewSessionReceiver(a.ref, s, opened.cursor, opened.first, options)
+// start makes a Session of a lock that has been granted. That takes over the caller's use of the seat.
+func start(st *seat, l *lock, options receive.Options, yields bool) *Session {
+	s := &Session{seat: st, calls: st.member.calls, lock: l, id: string(l.granted.reply.Session)}
+	s.control = st.member.deps.Receivers.NewSessionReceiver(st.member.ref, &feed{s, yields}, l.wake, options)
 	s.Receiver = s.control.Receiver
-	stopDispatching := a.dispatcher.use()
-	if !a.tr.Tasks.Go(func() {
-		defer stopDispatching()
-		s.hold()
-	}) {
-		stopDispatching()
-		return nil, buserr.ErrClosed
+	duration := st.settings().LockDuration()
+	st.add(s)
+	if !s.calls.begin(l, time.Now().Add(duration), s.lose) {
+		s.lose()
 	}
-	return s, nil
+	s.expiry.Store(time.AfterFunc(duration, s.checkExpiry))
+	return s
 }
 
 // ID is the session's id.
 func (s *Session) ID() string { return s.id }
 
-// Queue is the RabbitMQ queue of the session's messages.
-func (s *Session) Queue() string { return s.acceptor.sessionQueue(s.id) }
-
-// HasDeliveryLimit reports whether that queue lets a message be given back only so often.
-func (s *Session) HasDeliveryLimit() bool { return s.hasDeliveryLimit }
-
-// ChannelLost ends the session, since the broker has its messages back.
-func (s *Session) ChannelLost() { syncx.Signal(s.lost) }
-
-// Gather moves the messages that wait in the entity's queue to their sessions.
-func (s *Session) Gather(ctx context.Context) error {
-	_, err := s.acceptor.dispatcher.dispatch(ctx, true)
-	return err
-}
-
 // LockedUntil is when the session's lock, and so those of its messages, expires.
 func (s *Session) LockedUntil() time.Time {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.lockedUntil
+	until, _ := s.calls.until(s.lock)
+	return until
 }
 
 // Renew extends the session's lock, and returns its new end.
 func (s *Session) Renew(ctx context.Context) (time.Time, error) {
-	if err := s.checkLock(ctx); err != nil {
+	e := s.seat.settings()
+	until := time.Now().Add(e.LockDuration())
+	if _, err := s.do(ctx, protocol.Request{Op: protocol.Renew}); err != nil {
 		return time.Time{}, err
 	}
-	e := s.acceptor.entry()
-	if err := s.acceptor.Usage.Touch(ctx, e, true); err != nil {
-		return time.Time{}, s.explain(err)
-	}
-	hasChannel := s.control.HasChannel()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now := time.Now()
-	if !hasChannel || !now.Before(s.lockedUntil) {
+	if !s.calls.extend(s.lock, until) {
 		return time.Time{}, buserr.ErrSessionLost
 	}
-	s.lockedUntil = now.Add(e.LockDuration())
-	return s.lockedUntil, nil
+	return until, s.explain(s.seat.member.deps.Usage.Touch(ctx, e, true))
 }
 
 // State returns the session's state, or nil.
 func (s *Session) State(ctx context.Context) ([]byte, error) {
-	if err := s.checkLock(ctx); err != nil {
+	reply, err := s.do(ctx, protocol.Request{Op: protocol.GetState})
+	if len(reply.Messages) == 0 {
 		return nil, err
 	}
-	m, err := states{s.acceptor.entity}.read(ctx, s.id)
-	if m == nil {
-		return nil, s.explain(err)
-	}
-	return append([]byte{}, m.Body...), nil
+	return append([]byte{}, reply.Messages[0].Body...), nil
 }
 
 // SetState replaces the session's state. Nil removes it.
 func (s *Session) SetState(ctx context.Context, state []byte) error {
-	if err := s.checkLock(ctx); err != nil {
-		return err
-	}
 	if len(state) > wire.MaxBodySize {
 		return wire.ErrTooLarge
 	}
-	err := s.lock.WhileHeld(ctx, func(ctx context.Context) error {
-		if state == nil {
-			return states{s.acceptor.entity}.delete(ctx, s.id)
-		}
-		return states{s.acceptor.entity}.write(ctx, s.id, bytes.Clone(state))
-	})
-	if err != nil && s.lock.IsLost() {
-		return buserr.ErrSessionLost
+	r := protocol.Request{Op: protocol.SetState}
+	if state != nil {
+		r.Messages = []*broker.Message{{Sequence: 1, Body: bytes.Clone(state)}} // With a number, none is derived from the body.
 	}
-	return s.explain(err)
+	_, err := s.do(ctx, r)
+	return err
 }
 
 // Close frees the session for others. Its unsettled messages go back, in order, and count no failed delivery.
 func (s *Session) Close(ctx context.Context) error {
 	s.control.Stop()
-	select {
-	case <-s.released:
-	case <-ctx.Done(): // The work goes on, so that is no failure to close.
-	}
+	s.end(ctx, receive.ErrReceiverClosed, false)
 	return nil
 }
 
-// hold keeps the session until it is closed, expires or is lost, and then hands it on.
-func (s *Session) hold() {
-	tasks := s.acceptor.tr.Tasks
-	tasks.GoWithTimeout(s.control.StartConsumer)
-	cause, failed := s.awaitEnd()
-
-	ctx, cancel := context.WithTimeout(tasks.UntilStopped(), syncx.TaskTimeout)
-	defer cancel()
-	defer close(s.released)
-	s.control.End(ctx, cause, failed)
-	s.acceptor.release(ctx, s.id, s.lock, s.ticket)
-}
-
-// awaitEnd returns what ends the session, and whether its locked messages count a failed delivery.
-func (s *Session) awaitEnd() (cause error, failed bool) { //nolint:revive // The error is the result.
-	for {
-		left := time.Until(s.LockedUntil())
-		if left <= 0 {
-			return buserr.ErrSessionLost, true
-		}
-		select {
-		case <-time.After(left):
-		case <-s.control.Stopped():
-			return receive.ErrReceiverClosed, false
-		case <-s.acceptor.tr.Tasks.UntilClosing().Done():
-			return buserr.ErrClosed, false
-		case <-s.lock.Lost():
-			return buserr.ErrSessionLost, true
-		case <-s.lost:
-			return buserr.ErrSessionLost, true
-		}
-	}
-}
-
-// checkLock fails unless the session is still this receiver's.
-func (s *Session) checkLock(ctx context.Context) error {
+// do makes a request as the session's owner, if it still is that.
+func (s *Session) do(ctx context.Context, r protocol.Request) (protocol.Reply, error) {
 	if err := s.control.Check(ctx); err != nil {
-		return err
+		return protocol.Reply{}, err
 	}
-	if s.lock.IsLost() || !time.Now().Before(s.LockedUntil()) {
-		return buserr.ErrSessionLost
+	if until, err := s.calls.until(s.lock); err != nil || !time.Now().Before(until) {
+		return protocol.Reply{}, buserr.ErrSessionLost
 	}
-	return nil
+	r.Lock = s.lock.number
+	reply, err := s.calls.do(ctx, r)
+	return reply, s.explain(err)
 }
 
-func (s *Session) explain(err error) error { return s.acceptor.tr.Explain(s.acceptor.ref, err) }
+func (s *Session) checkExpiry() {
+	if left := time.Until(s.LockedUntil()); left > 0 && !s.isEnded.Load() {
+		s.expiry.Store(time.AfterFunc(left, s.checkExpiry))
+	} else {
+		s.lose()
+	}
+}
+
+// lose never blocks.
+func (s *Session) lose() {
+	if !s.isEnded.Load() {
+		s.seat.member.tr.Tasks.GoWithTimeout(func(ctx context.Context) { s.end(ctx, buserr.ErrSessionLost, true) })
+	}
+}
+
+// end hands the session on. With failed, its locked messages count a failed delivery. If ctx ends first, the work goes on.
+func (s *Session) end(ctx context.Context, cause error, failed bool) {
+	if s.isEnded.Swap(true) {
+		return
+	}
+	if timer := s.expiry.Load(); timer != nil {
+		timer.Stop()
+	}
+	s.control.End(ctx, cause, failed, func(ctx context.Context, changed []*broker.Message) {
+		released := s.calls.release(s.lock, changed)
+		s.seat.remove(s)
+		if released != nil {
+			_ = released.wait(ctx) // If the keeper never gets them, delivery counts are too low.
+		}
+	})
+}
+
+func (s *Session) explain(err error) error { return s.seat.member.tr.Explain(s.seat.member.ref, err) }

@@ -23,7 +23,7 @@ func futureQueues(exchanges, queues []string, queueType string, hasStreams bool)
 		future = append(future, routing.Queue{Name: naming.Helper{Role: role, Detail: detail, Owner: owner}.String(), Arguments: arguments})
 	}
 	keeping, passing, classic := queueargs.Keeping(queueType), queueargs.DeadLettering(queueType, ""), queueargs.Keeping("classic")
-	looked, session := queueargs.Undelayed(queueargs.Keeping(queueType)), naming.Digest("")
+	looked := queueargs.Undelayed(queueargs.Keeping(queueType))
 	if hasStreams {
 		add(naming.RoleSettings, "", "", queueargs.Stream(""))
 		add(naming.RoleCancelled, "", "", queueargs.Stream(cancelledMaxAge))
@@ -42,9 +42,8 @@ func futureQueues(exchanges, queues []string, queueType string, hasStreams bool)
 		add(naming.RoleDeferred, "", queue, looked)
 		add(naming.RoleAttempts, "1", queue, classic)
 		if hasStreams { // These need stored settings.
-			add(naming.RoleSessions, "", queue, looked)
-			add(naming.RoleSession, session, queue, queueargs.Undelayed(queueargs.DeadLettering(queueType, "")))
-			add(naming.RoleState, session, queue, looked)
+			add(naming.RoleSession, "", queue, queueargs.Undelayed(queueargs.DeadLettering(queueType, "")))
+			add(naming.RoleState, "", queue, looked)
 			add(naming.RolePartition, "0", queue, passing)
 			add(naming.RoleIdle, "queue-300000", queue, classic)
 		}

@@ -36,7 +36,7 @@ func checkLimits(ctx context.Context, x *examination, queues int) {
 			{"max-connections", "connections", 2, func() (int, error) { return countListed(ctx, x, user, "connections") }, twoEach},
 			{
 				"max-channels", "channels", 6, func() (int, error) { return countListed(ctx, x, user, "channels") },
-				"Each entity or session that is being received from needs one, and past the limit the broker closes the whole connection.",
+				"Each entity that is being received from needs one, or more with sessions, and past the limit the broker closes the whole connection.",
 			},
 		})
 	}

@@ -1,0 +1,357 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/core/buserr"
+	"github.com/relbus/relbus/internal/core/session/mailbox"
+	"github.com/relbus/relbus/internal/core/session/protocol"
+	"github.com/relbus/relbus/internal/core/syncx"
+	"github.com/relbus/relbus/internal/wire"
+)
+
+// calls is what a client has asked of an entity's keeper and what it holds from it, which is all that the next keeper needs to know.
+// It does no I/O.
+type calls struct {
+	// settled is notified when a release or a completion is answered.
+	settled syncx.Broadcast
+
+	mu         sync.Mutex
+	lastNumber uint64
+	pending    map[uint64]*call
+	locks      map[uint64]*lock
+	// route leads to the keeper, and is nil while none is known.
+	route *route
+	// confirmedAt is the latest time at which the keeper is known to have been one.
+	confirmedAt time.Time
+	// err is set once there will be no more answers.
+	err error
+}
+
+// route is one attachment to a keeper.
+type route struct {
+	outbox *mailbox.Outbox[protocol.Request]
+	// isLocal says that the keeper is this client, whose answer does not show that the broker still knows it.
+	isLocal bool
+}
+
+func newRoute(isLocal bool) *route { return &route{mailbox.NewOutbox[protocol.Request](), isLocal} }
+
+type call struct {
+	request protocol.Request
+	sentAt  time.Time
+	// done is closed once reply is set. It is nil if nobody waits.
+	done  chan struct{}
+	reply protocol.Reply
+}
+
+// lock is a session's lock, or the wait for one. The mutex of calls guards all but number, wake and granted.
+type lock struct {
+	number  uint64
+	granted *call
+	// wake is signalled when there is news for the receiver.
+	wake chan struct{}
+	// onLost, which must not block, is called once err is set.
+	onLost func()
+	id     string
+	until  time.Time
+	// inbox has the messages that the receiver has yet to take, and out the sequence numbers of all that are not known to be completed.
+	inbox []broker.Delivery
+	out   []int64
+	// lastComplete is the latest completion. The keeper answers them in order.
+	lastComplete *call
+	// asking is the number of its pending request for more messages, or 0. Yields and refusal are news from the last answer.
+	asking       uint64
+	yields       bool
+	refusal, err error
+}
+
+func newCalls() *calls { return &calls{pending: map[uint64]*call{}, locks: map[uint64]*lock{}} }
+
+// attach sends all that follows by a new route. It returns the first requests: the locks to reclaim, and then what is unanswered.
+func (cs *calls) attach(r *route) (first []protocol.Request) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	cs.route = r
+	for _, l := range cs.locks {
+		if cs.pending[l.number] == nil {
+			first = append(first, protocol.Request{
+				Op: protocol.Reclaim, Lock: l.number, Session: protocol.ID(l.id), Left: time.Until(l.until), Sequences: slices.Clone(l.out),
+			})
+		}
+	}
+	for _, number := range slices.Sorted(maps.Keys(cs.pending)) {
+		c := cs.pending[number]
+		first = append(first, c.request)
+		c.request.IsRepeat = true
+	}
+	return first
+}
+
+// detach holds back all that follows until the next attach.
+func (cs *calls) detach() {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	cs.route = nil
+}
+
+// end fails every call and lock, now and from now on.
+func (cs *calls) end(err error) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	cs.err, cs.route = err, nil
+	for _, c := range cs.pending {
+		cs.answerLocked(c, protocol.Reply{Err: cs.endedLocked(c.request)})
+	}
+	for _, l := range cs.locks {
+		cs.loseLocked(l)
+	}
+}
+
+func (cs *calls) endedLocked(r protocol.Request) error {
+	if r.Lock != 0 {
+		return buserr.ErrSessionLost
+	}
+	return cs.err
+}
+
+// do sends a request, and waits for the answer.
+func (cs *calls) do(ctx context.Context, r protocol.Request) (protocol.Reply, error) {
+	cs.mu.Lock()
+	c := cs.sendLocked(r, true)
+	cs.mu.Unlock()
+	if err := c.wait(ctx); err != nil {
+		return protocol.Reply{}, err
+	}
+	return c.reply, nil
+}
+
+func (c *call) wait(ctx context.Context) error {
+	select {
+	case <-c.done:
+		return c.reply.Err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// accept asks for a lock. Release it, even if it is never granted.
+func (cs *calls) accept(r protocol.Request) *lock {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	l := &lock{number: cs.lastNumber + 1, wake: make(chan struct{}, 1)}
+	cs.locks[l.number] = l
+	l.granted = cs.sendLocked(r, true)
+	return l
+}
+
+// begin has onLost called if a granted lock is lost, and reports whether it still holds.
+func (cs *calls) begin(l *lock, until time.Time, onLost func()) bool {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	l.until, l.onLost = until, onLost
+	return l.err == nil
+}
+
+// extend moves a lock's end, unless it has ended.
+func (cs *calls) extend(l *lock, until time.Time) bool {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	holds := l.err == nil && time.Now().Before(l.until)
+	if holds && until.After(l.until) {
+		l.until = until
+	}
+	return holds
+}
+
+// until returns a lock's end, and an error if it is lost before that.
+func (cs *calls) until(l *lock) (time.Time, error) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	return l.until, l.err
+}
+
+// isConfirmed reports whether the keeper has lately shown that it is one. If not, another may have given this client's sessions away.
+func (cs *calls) isConfirmed() bool {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	return time.Since(cs.confirmedAt) < protocol.Lease
+}
+
+// take appends the messages that have come for a lock.
+func (cs *calls) take(l *lock, into []broker.Delivery) ([]broker.Delivery, error) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	into, l.inbox = append(into, l.inbox...), nil
+	return into, l.err
+}
+
+// want asks for more messages, unless some are there or on their way. It returns ErrYield only to one who yields.
+func (cs *calls) want(l *lock, n int, yields bool) (err error) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	switch {
+	case len(l.inbox) > 0, l.asking != 0, l.err != nil:
+	case l.refusal != nil:
+		err, l.refusal = l.refusal, nil
+	case l.yields && yields:
+		err, l.yields = ErrYield, false
+	default:
+		l.asking = cs.lastNumber + 1
+		cs.sendLocked(protocol.Request{Op: protocol.More, Lock: l.number, Count: n, Yields: yields}, false)
+	}
+	return cmp.Or(l.err, err)
+}
+
+// complete has a message acked.
+func (cs *calls) complete(l *lock, sequence int64) error {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if l.err == nil {
+		l.lastComplete = cs.sendLocked(protocol.Request{Op: protocol.Complete, Lock: l.number, Sequences: []int64{sequence}}, true)
+	}
+	return l.err
+}
+
+// flush returns once the broker has a lock's acks so far.
+func (cs *calls) flush(ctx context.Context, l *lock) error {
+	cs.mu.Lock()
+	last := l.lastComplete
+	cs.mu.Unlock()
+	if last == nil {
+		return nil
+	}
+	return last.wait(ctx)
+}
+
+// release frees a lock with the changes to its messages. If there are any, it returns the call.
+func (cs *calls) release(l *lock, changed []*broker.Message) *call {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	// A keeper does not answer what waited for a lock that is released.
+	if delete(cs.pending, l.asking); cs.pending[l.number] != nil {
+		delete(cs.pending, l.number)
+		delete(cs.locks, l.number)
+	}
+	l.onLost = nil
+	c := cs.sendLocked(protocol.Request{Op: protocol.Release, Lock: l.number, Messages: changed}, len(changed) > 0)
+	if c.done == nil {
+		return nil
+	}
+	return c
+}
+
+// awaitSettled returns once no release or completion is unanswered.
+func (cs *calls) awaitSettled(ctx context.Context) {
+	isSettling := func(c *call) bool { return c.request.Op == protocol.Release || c.request.Op == protocol.Complete }
+	for {
+		settled := cs.settled.Next()
+		cs.mu.Lock()
+		isBusy := slices.ContainsFunc(slices.Collect(maps.Values(cs.pending)), isSettling)
+		cs.mu.Unlock()
+		if !isBusy {
+			return
+		}
+		select {
+		case <-settled:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (cs *calls) sendLocked(r protocol.Request, isAwaited bool) *call {
+	cs.lastNumber++
+	r.Number = cs.lastNumber
+	c := &call{request: r, sentAt: time.Now()}
+	if isAwaited {
+		c.done = make(chan struct{})
+	}
+	switch cs.pending[r.Number] = c; {
+	case cs.err != nil:
+		cs.answerLocked(c, protocol.Reply{Err: cs.endedLocked(r)})
+	case cs.route != nil:
+		cs.route.outbox.Add(r)
+		c.request.IsRepeat = true
+	}
+	return c
+}
+
+// deliver takes in a reply that has come by a route.
+func (cs *calls) deliver(r *route, reply protocol.Reply) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	c := cs.pending[reply.Number]
+	switch {
+	case r != cs.route:
+	case c != nil:
+		if op := c.request.Op; (!r.isLocal || op == protocol.Ping || op == protocol.Complete) && c.sentAt.After(cs.confirmedAt) {
+			cs.confirmedAt = c.sentAt
+		}
+		cs.answerLocked(c, reply)
+	case reply.Err != nil && cs.locks[reply.Number] != nil:
+		cs.loseLocked(cs.locks[reply.Number])
+	}
+}
+
+func (cs *calls) answerLocked(c *call, reply protocol.Reply) {
+	delete(cs.pending, c.request.Number)
+	if l := cs.locks[cmp.Or(c.request.Lock, c.request.Number)]; l != nil {
+		cs.applyLocked(l, c.request, reply)
+	}
+	if c.reply = reply; c.done != nil {
+		close(c.done)
+	}
+	if c.request.Op == protocol.Release || c.request.Op == protocol.Complete {
+		cs.settled.Notify()
+	}
+}
+
+func (cs *calls) applyLocked(l *lock, r protocol.Request, reply protocol.Reply) {
+	switch r.Op {
+	case protocol.Accept, protocol.AcceptNext:
+		// It is good for reclaiming until the one who waits has set its real end.
+		if l.id, l.until = string(reply.Session), time.Now().Add(protocol.Grace); reply.Err != nil {
+			cs.loseLocked(l)
+		}
+		l.receive(reply)
+	case protocol.More:
+		l.asking, l.refusal = 0, reply.Err
+		l.receive(reply)
+	case protocol.Complete:
+		if i := slices.Index(l.out, r.Sequences[0]); reply.Err != nil {
+			cs.loseLocked(l)
+		} else if i == 0 {
+			l.out = l.out[1:]
+		} else if i > 0 {
+			l.out = slices.Delete(l.out, i, i+1)
+		}
+	case protocol.Release:
+		delete(cs.locks, l.number)
+	default:
+	}
+}
+
+func (l *lock) receive(reply protocol.Reply) {
+	for i, m := range reply.Messages {
+		sequence := wire.Sequence(m)
+		l.out = append(l.out, sequence)
+		l.inbox = append(l.inbox, broker.Delivery{Message: m, Tag: uint64(sequence), Redelivered: i == 0 && reply.IsSuspect}) //nolint:gosec // Its bits are what matters.
+	}
+	l.yields = reply.Yields
+	syncx.Signal(l.wake)
+}
+
+func (cs *calls) loseLocked(l *lock) {
+	delete(cs.locks, l.number)
+	l.err, l.inbox = buserr.ErrSessionLost, nil
+	if syncx.Signal(l.wake); l.onLost != nil {
+		l.onLost()
+	}
+}

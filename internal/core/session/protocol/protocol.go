@@ -1,0 +1,118 @@
+// Package protocol is what the clients of an entity with sessions say to its keeper, and what that answers.
+// Within one client these are plain values. Between clients they travel as JSON, which is a stored format. It has no state.
+package protocol
+
+import (
+	"net/url"
+	"time"
+
+	"github.com/relbus/relbus/internal/broker"
+)
+
+// Lease is how long a client goes on handing out a session's messages after the keeper has last shown that it still is one.
+// A new keeper gives the clients that it has not heard from Grace, which is well beyond that.
+const (
+	Lease = time.Second
+	Grace = 3 * time.Second
+)
+
+// Op says what a Request asks for.
+type Op string
+
+// These take a session's lock. The Request's Number is then the Lock of later ones.
+const (
+	// Accept takes the Session, and AcceptNext any that is free and has messages. The Reply has its first messages.
+	Accept     Op = "accept"
+	AcceptNext Op = "acceptNext"
+	// Reclaim keeps a lock from an earlier keeper for the time Left, with the Sequences that its owner has. It is answered only if it fails.
+	Reclaim Op = "reclaim"
+)
+
+// These are for the owner of a lock.
+const (
+	// More waits for messages, and asks for up to Count.
+	More Op = "more"
+	// Complete removes the Sequences, and is answered once the broker has the acks.
+	Complete Op = "complete"
+	// Amend replaces messages by the changed Messages, and is answered once those are stored.
+	Amend Op = "amend"
+	// Renew starts the lock's duration again.
+	Renew Op = "renew"
+	// Release frees the lock, or ends the wait for it. Its Messages are as in Amend, but it does not wait for them.
+	Release Op = "release"
+	// GetState and SetState carry a state as the body of one message, and the lack of one as no message.
+	GetState Op = "getState"
+	SetState Op = "setState"
+	// Gather looks through the entity's queue until the session has a message that its owner has not, and counts such messages.
+	Gather Op = "gather"
+)
+
+// These need no lock.
+const (
+	// Peek shows up to Count messages with a position beyond After: those of the Lock's session, or else of all.
+	Peek Op = "peek"
+	// List gives, in order, some ids of sessions: from the start, or with a Count beyond Session. With After, only those whose state is newer.
+	List Op = "list"
+	// Census counts what the keeper holds.
+	Census Op = "census"
+	// Purge removes the held messages that no owner has.
+	Purge Op = "purge"
+	// Ping is answered once the keeper has heard from the broker.
+	Ping Op = "ping"
+)
+
+// ID is a session's id. JSON would change bytes that are not UTF-8, so it travels escaped.
+type ID string
+
+// MarshalText escapes the id.
+func (id ID) MarshalText() ([]byte, error) { return []byte(url.QueryEscape(string(id))), nil }
+
+// UnmarshalText undoes MarshalText.
+func (id *ID) UnmarshalText(text []byte) error {
+	plain, err := url.QueryUnescape(string(text))
+	*id = ID(plain)
+	return err
+}
+
+// Request is one call. A message is named by its sequence number, which the next keeper knows too.
+type Request struct {
+	// Number rises with each of a client's requests.
+	Number    uint64        `json:"n"`
+	Op        Op            `json:"op"`
+	Lock      uint64        `json:"lock,omitzero"`
+	Session   ID            `json:"session,omitzero"`
+	Count     int           `json:"count,omitzero"`
+	After     int64         `json:"after,omitzero"`
+	Left      time.Duration `json:"left,omitzero"`
+	Sequences []int64       `json:"sequences,omitzero"`
+	// Yields has More answered without messages as soon as other sessions wait for an owner.
+	Yields bool `json:"yields,omitzero"`
+	// IsRepeat says that a keeper may have carried it out already.
+	IsRepeat bool              `json:"repeat,omitzero"`
+	Messages []*broker.Message `json:"-"`
+}
+
+// Reply answers the Request of its Number. A second one, with an Err, says that the lock of that Number is lost.
+type Reply struct {
+	Number   uint64 `json:"n"`
+	Session  ID     `json:"session,omitzero"`
+	Sessions []ID   `json:"sessions,omitzero"`
+	Count    int    `json:"count,omitzero"`
+	// Last is the position of the last message of a Peek.
+	Last   int64  `json:"last,omitzero"`
+	Counts Counts `json:"counts,omitzero"`
+	// IsSuspect says that the first message may have crashed an earlier owner.
+	IsSuspect bool `json:"suspect,omitzero"`
+	// Yields says that the session has no more messages for now, and that other sessions wait.
+	Yields   bool              `json:"yields,omitzero"`
+	Messages []*broker.Message `json:"-"`
+	Err      error             `json:"-"`
+}
+
+// Counts is what a keeper holds unacked, which the broker cannot tell apart.
+type Counts struct {
+	// Waiting counts the messages that no owner has, and Out those that one has.
+	Waiting int `json:"waiting"`
+	Out     int `json:"out"`
+	Owners  int `json:"owners"`
+}
