@@ -23,6 +23,8 @@ type chaosJob struct {
 	Inboxes []string
 	// Rate is the messages a second for each queue or topic.
 	Rate int
+	// HasSessions adds a queue with sessions, and two children for it.
+	HasSessions bool
 	// AcksEarly breaks the ack order, to prove the audit.
 	AcksEarly bool
 }

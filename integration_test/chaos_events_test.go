@@ -23,6 +23,7 @@ type chaosEvent struct {
 	// At is when a message was handed out, or when the first sending of a repeated id began.
 	At   time.Time     `json:",omitzero"`
 	Over time.Duration `json:",omitempty"`
+	Turn chatTurn      `json:",omitzero"`
 	Text string        `json:",omitempty"`
 }
 

@@ -93,6 +93,7 @@ func (r *chaosRun) restart(killed *testbroker.Node, fault string) {
 	}
 	r.awaitService(killed)
 	r.awaitFlow(fault+", while the node is down", r.promptly)
+	r.awaitSessions("while the node is down")
 	r.holdSender() // A node can take a minute to rejoin.
 	killed.Start()
 	r.order("sender", goOn)

@@ -25,11 +25,12 @@ const (
 	featureRelayed      chaosFeature = "relayed past a SQL rule"
 	featurePartitioned  chaosFeature = "partitioned"
 	featureAnswered     chaosFeature = "answered"
+	featureSessions     chaosFeature = "handled in sessions"
 )
 
 var chaosFeatures = []chaosFeature{
 	featureScheduled, featureCancelled, featureRetried, featureDeferred, featureDeduplicated, featureRedriven,
-	featureValue, featureSQL, featureForwarded, featureRelayed, featurePartitioned, featureAnswered,
+	featureValue, featureSQL, featureForwarded, featureRelayed, featurePartitioned, featureAnswered, featureSessions,
 }
 
 // chaosInbox is a queue or subscription that messages are owed to.

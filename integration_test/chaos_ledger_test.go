@@ -20,6 +20,8 @@ type chaosLedger struct {
 	// confirmed counts messages, whatever the number of their subscriptions.
 	confirmed int
 	features  map[chaosFeature]int
+	// chats has the events of each session.
+	chats map[string][]chaosEvent
 	// fault is the latest.
 	fault string
 	// calmSince is when the last fault that could touch the sender ended. It is zero during one.
@@ -68,7 +70,7 @@ type chaosDeferral struct {
 func newChaosLedger() *chaosLedger {
 	return &chaosLedger{
 		accounts: map[string]*chaosAccount{}, features: map[chaosFeature]int{}, fault: "the start", calmSince: time.Now(),
-		deleted: map[string]time.Time{}, overruns: map[string]time.Duration{}, errors: map[string]int{},
+		deleted: map[string]time.Time{}, overruns: map[string]time.Duration{}, errors: map[string]int{}, chats: map[string][]chaosEvent{},
 	}
 }
 
@@ -136,6 +138,10 @@ func (l *chaosLedger) enter(e chaosEvent) {
 		l.features[featureRedriven] += int(e.Count)
 	case eventAnswered:
 		l.features[featureAnswered]++
+	case eventChatSent, eventChatSeen, eventChatDone:
+		if l.chats[e.Name] = append(l.chats[e.Name], e); e.Kind == eventChatDone {
+			l.features[featureSessions]++
+		}
 	case eventMissing:
 		if time.Since(l.deleted[e.Name]) > time.Minute {
 			l.failures = append(l.failures, fmt.Sprintf("%s: its processor stopped after %s: %s", e.Name, l.fault, e.Text))

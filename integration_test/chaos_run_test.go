@@ -63,6 +63,9 @@ func newChaosRun(t *testing.T, vhost string, plan chaosPlan, nodes ...*testbroke
 	}
 	r.ctx = t.Context()
 	r.ensure(chaosTopology(r.inboxes)...)
+	if plan.HasSessions {
+		r.ensure(chaosChats)
+	}
 	for _, inbox := range r.inboxes {
 		r.ledger.open(inbox)
 	}
@@ -80,6 +83,7 @@ func newChaosRun(t *testing.T, vhost string, plan chaosPlan, nodes ...*testbroke
 	// Both ways to reach a cluster are in use: a list of its hosts, and a load balancer.
 	listed, balanced := throughProxies(hosts...), throughProxies(startBalancer(t, hosts))
 	r.childURLs = map[string]string{"sender": balanced, "processor": balanced, "fetcher": balanced, "receiver": listed, "redriver": listed}
+	r.childURLs[roleChatProcessor], r.childURLs[roleChatReceiver] = balanced, listed
 	return r
 }
 
@@ -200,6 +204,9 @@ func (r *chaosRun) run() chaosAudit {
 	for _, role := range []string{"processor", "receiver", "fetcher", "redriver", "sender"} {
 		r.start(role)
 	}
+	for i := 0; i < len(chatRoles) && r.plan.HasSessions; i++ {
+		r.start(chatRoles[i])
+	}
 	r.awaitFlow("the start", func(chaosInbox) time.Duration { return chaosStall })
 	for i, pick := range r.random.Perm(len(r.plan.faults)) {
 		r.suffer(i+1, r.plan.faults[pick])
@@ -219,6 +226,14 @@ func (r *chaosRun) run() chaosAudit {
 	r.stop("receiver")
 	r.drain(audit) // The receiver may have deferred a duplicate as it stopped.
 	r.stop("fetcher")
+	if r.plan.HasSessions {
+		findings := r.drainSessions()
+		for _, finding := range findings[:min(len(findings), 20)] {
+			r.t.Error(finding)
+		}
+		r.stop(roleChatProcessor)
+		r.stop(roleChatReceiver)
+	}
 	r.t.Logf("%s drained", time.Now().Format(time.TimeOnly))
 	return audit()
 }
@@ -248,4 +263,7 @@ func (r *chaosRun) suffer(number int, fault chaosFault) {
 		}
 		return r.plan.resume
 	})
+	start := time.Now()
+	r.awaitSessions("after " + fault.name)
+	r.slowest["sessions, after the others"] = max(r.slowest["sessions, after the others"], time.Since(start).Round(time.Millisecond))
 }

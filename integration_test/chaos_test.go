@@ -23,8 +23,8 @@ func TestChaos(t *testing.T) {
 	t.Parallel()
 	node := testbroker.StartNode(t, chaosNodeOptions)
 	newChaosRun(t, testbroker.VHostOn(t, node.URL()), chaosPlan{
-		chaosJob: chaosJob{Inboxes: chaosInboxNames(), Rate: 110}, features: chaosFeatures,
-		faults: slices.Concat([]chaosFault{chaosFirstUse, chaosAlarm}, chaosRemakes, chaosLightFaults),
+		chaosJob: chaosJob{Inboxes: chaosInboxNames(), Rate: 110, HasSessions: true}, features: chaosFeatures,
+		faults: slices.Concat([]chaosFault{chaosFirstUse, chaosAlarm}, chaosRemakes, chaosLightFaults, chaosSessionFaults),
 		resume: receiveDeadline, overrun: faultPromptly, patience: 4 * time.Minute,
 	}, node).check()
 }
@@ -35,7 +35,7 @@ func TestChaosInFull(t *testing.T) {
 	}
 	plan := func(inboxes []string, rate, messages int, faults ...[]chaosFault) chaosPlan {
 		return chaosPlan{
-			chaosJob: chaosJob{Inboxes: inboxes, Rate: rate}, features: chaosFeatures, messages: messages, faults: slices.Concat(faults...),
+			chaosJob: chaosJob{Inboxes: inboxes, Rate: rate, HasSessions: true}, features: chaosFeatures, messages: messages, faults: slices.Concat(faults...),
 			resume: 5 * time.Second, overrun: time.Second, patience: 4 * time.Minute,
 		}
 	}
@@ -43,7 +43,7 @@ func TestChaosInFull(t *testing.T) {
 		node := testbroker.StartNode(t, chaosNodeOptions)
 		newChaosRun(t, testbroker.VHostOn(t, node.URL()), plan(chaosInboxNames(), 300, 130_000,
 			slices.Repeat([]chaosFault{chaosFirstUse}, 3), slices.Repeat([]chaosFault{chaosBrokerKilled, chaosAlarm}, 2),
-			slices.Repeat(chaosRemakes, 2), slices.Repeat(chaosLightFaults, 2),
+			slices.Repeat(chaosRemakes, 2), slices.Repeat(chaosLightFaults, 2), chaosSessionFaults,
 		), node).check()
 	})
 	t.Run("Cluster", func(t *testing.T) {
@@ -51,7 +51,7 @@ func TestChaosInFull(t *testing.T) {
 		t.Run("Chaos", func(t *testing.T) {
 			// A classic queue is gone while its node is, so it has no part here. The rate leaves three nodes some of two cores.
 			newChaosRun(t, testbroker.VHostOn(t, testbroker.ClusterURL(nodes...)), plan(chaosInboxNames("classic"), 60, 20_000,
-				[]chaosFault{chaosLeaderKilled, chaosLeaderKilled, chaosFirstUse, chaosAlarm}, chaosRemakes, chaosLightFaults,
+				[]chaosFault{chaosLeaderKilled, chaosLeaderKilled, chaosFirstUse, chaosAlarm}, chaosRemakes, chaosLightFaults, chaosSessionFaults,
 			), nodes...).check()
 		})
 		t.Run("HeldWhileTheLeaderDies", func(t *testing.T) { heldWhileTheLeaderDies(t, nodes) })

@@ -78,8 +78,9 @@ func runChild(encoded string) (err error) {
 	}()
 	role := map[string]func(context.Context) error{
 		"poisoned": c.receivePoison, "owner": c.ownSession,
-		"sender": together(c.send, c.request), "processor": together(c.process, c.respond),
+		"sender": together(c.send, together(c.request, c.chat)), "processor": together(c.process, c.respond),
 		"receiver": c.receive, "fetcher": c.fetch, "redriver": c.redrive,
+		roleChatProcessor: c.processChats, roleChatReceiver: c.receiveChats,
 	}[c.Role]
 	if err := role(ctx); ctx.Err() == nil {
 		return fmt.Errorf("the %s stopped by itself: %w", c.Role, err)
