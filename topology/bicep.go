@@ -102,7 +102,7 @@ func (r *reader) compileParameters(ctx context.Context, path, template string) (
 
 // compilerFaults records the compiler's errors about the source, and returns any other.
 func (r *reader) compilerFaults(err error) error {
-	if faults, ok := errors.AsType[bicep.Faults](err); ok {
+	if faults, ok := errors.AsType[bicep.SourceErrors](err); ok {
 		r.failAll(faults)
 		return nil
 	}

@@ -480,3 +480,27 @@ func FuzzTerraformExpression(f *testing.F) {
 		checkAnyFile(t, "main.tf", queueTF("name = "+expression)+unknowns)
 	})
 }
+
+// BenchmarkTerraform reads 8,500 entities, which is near Azure's limit for a namespace.
+func BenchmarkTerraform(b *testing.B) {
+	text := []byte(`
+locals {
+  readers = { for pair in setproduct(range(500), range(16)) : join(".", pair) => { topic = pair[0], name = "s${pair[1]}" } }
+}
+resource "azurerm_servicebus_topic" "t" {
+  count        = 500
+  name         = "t${count.index}"
+  namespace_id = "bus"
+}
+resource "azurerm_servicebus_subscription" "s" {
+  for_each = local.readers
+  name     = each.value.name
+  topic_id = azurerm_servicebus_topic.t[each.value.topic].id
+}`)
+	b.ReportAllocs()
+	for b.Loop() {
+		if file, err := topology.Parse("main.tf", text, nil); err != nil || len(file.Topology) != 8500 {
+			b.Fatal(err)
+		}
+	}
+}

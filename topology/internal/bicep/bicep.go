@@ -48,10 +48,10 @@ func Find() (Compiler, error) {
 		`or compile the file elsewhere and read its ARM template`, exec.ErrNotFound)
 }
 
-// Faults are the compiler's errors about the source.
-type Faults []*tree.Error
+// SourceErrors are the compiler's errors about the source.
+type SourceErrors []*tree.Error
 
-func (f Faults) Error() string { return f[0].Message } //nolint:errname // It is a list, and is named as one.
+func (f SourceErrors) Error() string { return f[0].Message }
 
 // Build compiles a .bicep file into an ARM template.
 func (c Compiler) Build(ctx context.Context, path string) ([]byte, error) {
@@ -114,7 +114,7 @@ func (c Compiler) run(ctx context.Context, verb, path string, extra ...string) (
 	case ctx.Err() != nil:
 		return nil, fmt.Errorf("compiling %q: %w", path, context.Cause(ctx))
 	case stdout.isCut:
-		return nil, Faults{tree.Errorf(&tree.Location{File: path}, "it compiles to more than %d MiB, which is the limit", MaxOutput>>20)}
+		return nil, SourceErrors{tree.Errorf(&tree.Location{File: path}, "it compiles to more than %d MiB, which is the limit", MaxOutput>>20)}
 	case hasExited && len(faults) > 0:
 		return nil, faults
 	case err != nil:
@@ -144,8 +144,8 @@ var (
 	literal = regexp.MustCompile(`(provided value is of type|but received an? (?:value|argument) of type|Argument of type) "[^"]*'.*?'[^"']*"`)
 )
 
-func parseFaults(diagnostics, path string) Faults {
-	var faults Faults
+func parseFaults(diagnostics, path string) SourceErrors {
+	var faults SourceErrors
 	for _, parts := range diagnostic.FindAllStringSubmatch(diagnostics, -1) {
 		at := &tree.Location{File: parts[1]}
 		if relative, err := filepath.Rel(filepath.Dir(absolute(path)), at.File); err == nil {
