@@ -21,6 +21,8 @@ const (
 	// ReasonRejected means that a plain AMQP consumer rejected the message.
 	ReasonRejected  = wire.ReasonRejected
 	ReasonQueueFull = wire.ReasonQueueFull
+	// ReasonMaxHops means that a message was forwarded four times along a circle, and would have been again.
+	ReasonMaxHops = wire.ReasonMaxHops
 	// ReasonUnrouted marks the messages that a topic has captured.
 	ReasonUnrouted = wire.ReasonUnrouted
 )

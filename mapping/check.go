@@ -43,9 +43,10 @@ func (d Definition) checkTargets() error {
 		if err := naming.CheckTopic(target); err != nil {
 			return fmt.Errorf("forwarding target: %w", err)
 		}
-		if target == d.Exchange() {
-			return fmt.Errorf("forwarding to %q would lead back here: choose another target", target)
-		}
+	}
+	// A subscription may forward to its own topic, because clients do that, and count the hops.
+	if own := d.Exchange(); own != "" && (d.Settings.ForwardDeadLettersTo == own || d.Settings.ForwardTo == own && d.Kind != KindSubscription) {
+		return fmt.Errorf("forwarding to %q would lead back here: choose another target", own)
 	}
 	return nil
 }
@@ -133,12 +134,12 @@ func Collisions(definitions []Definition) []*CollisionError {
 	return collisions
 }
 
-// checkForwardingCycles refuses a circle of ForwardTo, in which the broker
-// would drop a message on meeting an exchange a second time.
+// checkForwardingCycles refuses a circle of bindings, in which the broker would drop a message on
+// meeting an exchange a second time. Where clients do the forwarding, they end a circle by counting its hops.
 func checkForwardingCycles(definitions []Definition) error {
 	forwarders := map[string][]Definition{}
 	for _, d := range definitions {
-		if d.Settings.ForwardTo != "" {
+		if d.Settings.ForwardTo != "" && !d.EvaluatesOnReceipt() {
 			forwarders[d.Exchange()] = append(forwarders[d.Exchange()], d)
 		}
 	}
@@ -152,7 +153,7 @@ func checkForwardingCycles(definitions []Definition) error {
 		state[exchange] = onPath
 		for _, d := range forwarders[exchange] {
 			if state[d.Settings.ForwardTo] == onPath {
-				return fmt.Errorf("%v: ForwardTo %q closes a circle: break it", d.Ref, d.Settings.ForwardTo)
+				return fmt.Errorf("%v: ForwardTo %q closes a circle of bindings: break it, or give one of its subscriptions a rule with an action", d.Ref, d.Settings.ForwardTo)
 			}
 			if err := visit(d.Settings.ForwardTo); err != nil {
 				return err

@@ -103,6 +103,22 @@ func TestEveryBadEntityIsReported(t *testing.T) {
 	}
 }
 
+func TestForwardingMayCircleThroughAClient(t *testing.T) {
+	own := mapping.Subscription{Topic: "T", Name: "again", Settings: mapping.Settings{ForwardTo: "T"}}
+	for _, binding := range expand(t, own).Bindings {
+		if binding.Destination == "T" {
+			t.Errorf("%v leads back to the topic", binding)
+		}
+	}
+	acting := []filter.Rule{{Filter: filter.All{}, Action: &filter.Action{Expression: "SET seen = 1"}}}
+	expand(t, mapping.FilteredSubscription{Topic: "T", Name: "out", Rules: acting, Settings: mapping.Settings{ForwardTo: "Q"}},
+		mapping.Queue{Name: "Q", Settings: mapping.Settings{ForwardTo: "T"}})
+	own.Settings = mapping.Settings{ForwardDeadLettersTo: "T"}
+	if _, err := mapping.Expand(mapping.Topology{own}); err == nil {
+		t.Error("dead letters may go back to their topic")
+	}
+}
+
 func TestForwardingMayMeetButNotCircle(t *testing.T) {
 	to := func(target string) mapping.Settings { return mapping.Settings{ForwardTo: target} }
 	diamond := mapping.Topology{

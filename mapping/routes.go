@@ -28,8 +28,12 @@ type headerMatch struct {
 }
 
 // EvaluatesOnReceipt reports whether receivers must run the subscription's
-// rules, because the broker's bindings cannot do all of their work.
+// rules, because the broker's bindings cannot do all of their work. That is so of
+// one that forwards to its own topic too: the broker drops a message that meets an exchange twice.
 func (d Definition) EvaluatesOnReceipt() bool {
+	if d.Kind == KindSubscription && d.Settings.ForwardTo == d.Topic && d.Topic != "" {
+		return true
+	}
 	r, err := routesFor(d.Rules)
 	return err != nil || r.onReceipt
 }

@@ -68,7 +68,9 @@ type Settings struct {
 	DuplicateWindow time.Duration
 	// ForwardTo names a queue or topic that gets the messages instead. If the
 	// rules are evaluated on receipt, the messages move on only while some relbus
-	// client sends to the topic or receives from the target.
+	// client sends to the topic or receives from the target. The same goes for a
+	// subscription that forwards to its own topic. After four hops along a circle
+	// a message is dead-lettered.
 	ForwardTo string
 	// ForwardDeadLettersTo names a queue or topic that gets the dead letters instead.
 	ForwardDeadLettersTo string

@@ -45,9 +45,13 @@ func (r *reader) adviseOnSettings(e *entity) {
 	if e.settings.Partitions > 0 {
 		r.warn("partitions", e.placeOfSetting("partitions"), "%v: partitions need the broker's plugin rabbitmq_consistent_hash_exchange", e.Ref)
 	}
-	if e.settings.ForwardTo != "" && e.Definition().EvaluatesOnReceipt() {
+	switch {
+	case e.settings.ForwardTo == "":
+	case e.settings.ForwardTo == e.Topic:
+		r.warn("own-topic", e.placeOfSetting("forwardTo"), "%v forwards to its own topic: relbus clients do that while one sends to the topic or receives from it, and dead-letter a message after four hops", e.Ref)
+	case e.Definition().EvaluatesOnReceipt():
 		r.warn("relayed", e.placeOfSetting("forwardTo"), "%v: its rules run on receipt, so messages move on only while a relbus client sends to the topic or receives from the target", e.Ref)
-	} else if e.settings.ForwardTo != "" && r.isAzure() {
+	case r.isAzure():
 		r.warn("forwarding", e.placeOfSetting("forwardTo"), "%v: forwarding is a binding on RabbitMQ, so messages never rest here, and one that reaches a queue by two ways arrives once", e.Ref)
 	}
 }

@@ -20,6 +20,7 @@ const (
 	ReasonNoSession        = "SessionIdIsNull"
 	ReasonRejected         = "Rejected"
 	ReasonQueueFull        = "MaxQueueLengthExceeded"
+	ReasonMaxHops          = "MaxTransferHopCountExceeded"
 	ReasonUnrouted         = "NoMatchingSubscription"
 )
 
@@ -135,7 +136,7 @@ func (d *Draft) Kill(death Death) {
 
 // Revive erases a death: the message starts again, with its whole time to live and no attempts.
 func (d *Draft) Revive(now time.Time) {
-	for _, header := range []string{deadSourceHeader, deadAtHeader, reasonProperty, descriptionProperty, attemptsHeader, notBeforeHeader} {
+	for _, header := range []string{deadSourceHeader, deadAtHeader, reasonProperty, descriptionProperty, attemptsHeader, hopsHeader, notBeforeHeader} {
 		delete(d.Headers, header)
 	}
 	d.set(enqueuedHeader, now.UnixMilli())

@@ -180,13 +180,13 @@ func (c *Catalog) Forwarders() []*Entry {
 	return c.forwarders
 }
 
-// ForwarderTo returns an entity that would lose messages without ref, or nil.
+// ForwarderTo returns an entity that would lose messages without ref, or nil. A topic's own subscriptions go with it.
 func (c *Catalog) ForwarderTo(ref mapping.Ref) *Entry {
 	if ref.Kind == mapping.KindSubscription {
 		return nil
 	}
 	for _, e := range c.All() {
-		if e.Settings.ForwardTo == ref.Name || e.Settings.ForwardDeadLettersTo == ref.Name {
+		if e.Topic != ref.Name && (e.Settings.ForwardTo == ref.Name || e.Settings.ForwardDeadLettersTo == ref.Name) {
 			return e
 		}
 	}

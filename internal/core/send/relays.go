@@ -25,8 +25,8 @@ const RelayLinger = time.Second
 
 // Relays forwards messages that no binding can.
 //
-// Forwarding is a binding, unless the subscription has rules that the broker cannot run. Then its messages
-// wait in its queue, and are relayed by any client that sends to it or receives from where they are going.
+// Forwarding is a binding, unless the subscription has rules that the broker cannot run, or forwards to its own topic.
+// Then its messages wait in its queue, and are relayed by any client that sends to it or receives from where they are going.
 type Relays struct {
 	deps     *Deps
 	byEntity syncx.Cache[*relay]
@@ -135,10 +135,7 @@ func (rs *Relays) forwardBatch(ctx context.Context, d mapping.Definition, batch 
 	if err != nil {
 		return err
 	}
-	messages := make([]broker.Message, len(selected))
-	for i, m := range selected {
-		messages[i] = admission.LiveCopy(m).ForExchange()
-	}
+	messages, spent := rs.onward(d, selected)
 	to := &target{Deps: rs.deps, name: d.Settings.ForwardTo}
 	e, err := to.entry(ctx)
 	if err == nil {
@@ -147,7 +144,33 @@ func (rs *Relays) forwardBatch(ctx context.Context, d mapping.Definition, batch 
 	if err != nil {
 		return err
 	}
+	// These stay in the subscription's own DLQ, since forwarding them as dead letters could close another circle.
+	if len(spent) > 0 {
+		if err := rs.deps.DeadLetters.Restore(ctx, d.Ref, spent); err != nil {
+			return err
+		}
+	}
 	return rs.deps.DeadLetters.Publish(ctx, d.Ref, dead)
+}
+
+// onward drafts the messages for d's target, and dead letters of those that have gone round a circle too often.
+func (rs *Relays) onward(d mapping.Definition, selected []*broker.Message) (messages, spent []broker.Message) {
+	var forwarders []mapping.Definition
+	for _, e := range rs.deps.Catalog.Forwarders() {
+		forwarders = append(forwarders, e.Definition)
+	}
+	isOnCircle := admission.IsOnCircle(d, forwarders)
+	for _, m := range selected {
+		if !isOnCircle {
+			messages = append(messages, admission.LiveCopy(m).ForExchange())
+		} else if next := admission.Hop(m, rs.deps.Transport.Process.Sequencer.Next()); next != nil {
+			messages = append(messages, next.ForExchange())
+		} else {
+			description := fmt.Sprintf("The message was forwarded %d times along a circle, which is the limit.", admission.MaxHops)
+			spent = append(spent, admission.DeadCopy(m, d.Queue(), wire.ReasonMaxHops, description).Message)
+		}
+	}
+	return messages, spent
 }
 
 // relay polls one subscription's queue for as long as it is wanted.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/relbus/relbus/filter"
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/core/admission"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/naming"
@@ -106,10 +107,11 @@ func lacksSession(d mapping.Definition, m *broker.Message) bool {
 	return d.Settings.RequiresSession && !ok
 }
 
-// maxSends bounds the walk where relays multiply a message, or run in a circle.
+// maxSends bounds the walk where relays multiply a message.
 const maxSends = 1000
 
 type walker struct {
+	definitions   []mapping.Definition
 	router        *routing.Router
 	entrances     map[string]mapping.Definition
 	subscriptions map[string][]mapping.Definition
@@ -117,7 +119,7 @@ type walker struct {
 }
 
 func newWalker(definitions []mapping.Definition, layout routing.Layout) *walker {
-	w := &walker{router: routing.New(), entrances: map[string]mapping.Definition{}, subscriptions: map[string][]mapping.Definition{}}
+	w := &walker{definitions: definitions, router: routing.New(), entrances: map[string]mapping.Definition{}, subscriptions: map[string][]mapping.Definition{}}
 	for _, d := range definitions {
 		if d.Kind != mapping.KindSubscription {
 			w.entrances[d.Name] = d
@@ -230,6 +232,15 @@ func (w *walker) judge(j journey, d mapping.Definition) Verdict {
 			break
 		}
 		for _, m := range selection.copies {
+			if admission.IsOnCircle(d, w.definitions) {
+				next := admission.Hop(m, m.Sequence)
+				if next == nil {
+					v.Outcome = DeadLettered
+					v.Reason += fmt.Sprintf(", but it has had %d hops along a circle, which is the limit", admission.MaxHops)
+					break
+				}
+				m = new(next.ForExchange())
+			}
 			v.Next = append(v.Next, w.send(target, m)...)
 		}
 	case lacksSession(d, selection.copies[0]):

@@ -30,6 +30,7 @@ func TestMessage(t *testing.T) {
 		"two ways, one copy": {mapping.Topology{
 			mapping.Queue{Name: "q"}, mapping.Subscription{Topic: "t", Name: "a", Settings: toQ}, mapping.Subscription{Topic: "t", Name: "b", Settings: toQ},
 		}, "a forwarded, q delivered, b forwarded, q missed"},
+		"a circle ends": {mapping.Topology{sql("n = 1", mapping.Settings{ForwardTo: "t"})}, strings.Repeat("s forwarded, ", 4) + "s dead-lettered"},
 		"an action changes what is forwarded": {mapping.Topology{
 			mapping.FilteredSubscription{Topic: "t", Name: "s", Settings: mapping.Settings{ForwardTo: "u"}, Rules: []filter.Rule{
 				{Filter: filter.All{}, Action: &filter.Action{Expression: "SET sys.Label = 'new'"}},
