@@ -81,6 +81,18 @@ func TestADeadLetterKeepsItsDeliveryCount(t *testing.T) {
 	})
 }
 
+func TestADeadLetterKeepsItsCountWhenItsConnectionIsLost(t *testing.T) {
+	onBroker(t, func(_ *testing.T, f *fixture) {
+		r := f.queue(servicebus.Settings{}, "a")
+		f.ok(r.DeadLetterMessage(f.ctx, f.receiveOne(r), nil))
+		other, proxy := f.proxied()
+		dead := other.deadReceiver("q")
+		other.receiveOne(dead)
+		proxy.Cut()
+		f.equal(other.receiveOne(dead).DeliveryCount, uint32(1))
+	})
+}
+
 func TestEveryWayToGiveADeadLetterReason(t *testing.T) {
 	conform(t, func(_ *testing.T, f *fixture) {
 		r, dead := f.queue(servicebus.Settings{}), f.deadReceiver("q")

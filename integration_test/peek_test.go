@@ -63,7 +63,10 @@ func TestPagingShowsEachMessageOnceWhateverItsPlace(t *testing.T) {
 		f.schedule("q", time.Now().Add(3*time.Second), texts("due")...)
 		r := f.queue(servicebus.Settings{}, "a", "b", "c", "d")
 		f.ok(r.AbandonMessage(f.ctx, f.receiveOne(r), &servicebus.AbandonMessageOptions{PropertiesToModify: map[string]any{"tried": true}}))
-		f.until("the schedule is due", func() bool { return len(f.peek(f.receiver("q"), 9, nil)) == 5 })
+		f.until("the schedule is due", func() bool {
+			peeked := f.peek(f.receiver("q"), 9, nil)
+			return len(peeked) == 5 && peeked[4].State == servicebus.MessageStateActive
+		})
 		for _, next := range []func() *servicebus.Receiver{always(r), func() *servicebus.Receiver { return f.receiver("q") }} {
 			f.equal(f.pages(2, true, next), []string{"due", "a", "b", "c", "d"})
 		}

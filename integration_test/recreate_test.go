@@ -149,8 +149,10 @@ func TestADelayThatEndsEarlyIsTakenUpAgain(t *testing.T) {
 		due := time.Now().Add(3 * time.Second)
 		sequences := f.schedule("q", due, texts("cancelled", "kept")...)
 		f.ok(f.sender("q").CancelScheduledMessages(f.ctx, sequences[:1], nil))
-		if peeked := f.peek(r, 5, nil); len(peeked) > 0 && time.Now().Before(due) {
-			t.Errorf("a peek shows %q before its time", bodiesOf(peeked))
+		for _, m := range f.peek(r, 5, nil) {
+			if m.State != servicebus.MessageStateScheduled && time.Now().Before(due) {
+				t.Errorf("a peek shows %q as active before its time", m.Body)
+			}
 		}
 		f.equal(f.take(r, 1), []string{"kept"})
 		if early := time.Until(due); early > 0 {

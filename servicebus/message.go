@@ -48,7 +48,7 @@ func (m *Message) encode() (broker.Message, error) {
 // MessageState says where a message is.
 type MessageState int32
 
-// The states. A message is not visible while it is scheduled, so none has MessageStateScheduled.
+// The states. Only a peek at a queue shows a message while it is scheduled.
 const (
 	MessageStateActive    MessageState = 0
 	MessageStateDeferred  MessageState = 1

@@ -146,7 +146,7 @@ type PeekMessagesOptions struct {
 
 // PeekMessages returns up to maxMessageCount messages, and 5,000 at most, without locking them or
 // counting a delivery, going on after those that earlier calls returned. It sees
-// deferred messages and this client's locked ones, but not scheduled ones, nor
+// deferred messages, this client's locked ones and a queue's scheduled ones, but not
 // those that other clients hold. It looks at the first 100,000 of a queue. A page that
 // closely follows another may have been read ahead, and so be a few seconds old.
 func (r *Receiver) PeekMessages(ctx context.Context, maxMessageCount int, options *PeekMessagesOptions) ([]*ReceivedMessage, error) {

@@ -39,6 +39,7 @@ type Message struct {
 	EnqueuedTime   string `json:"enqueuedTime,omitempty"`
 	DeliveryCount  uint32 `json:"deliveryCount,omitempty"`
 	Deferred       bool   `json:"deferred,omitempty"`
+	Scheduled      bool   `json:"scheduled,omitempty"`
 	DeadLetter     *Death `json:"deadLetter,omitempty"`
 }
 

@@ -17,7 +17,7 @@ func Peek(env *command.Env) *cobra.Command {
 		Use:   "peek ENTITY",
 		Short: "Print messages, and leave them there",
 		Long: `Print the first messages of a queue or subscription, without removing them or counting a delivery.
-Scheduled messages, and those that receivers hold, are not shown.`,
+Deferred messages follow, and then a queue's scheduled ones. Those that receivers hold are not shown.`,
 		Example: `  relbus peek orders/billing
   relbus peek jobs -n 100 --json | jq .subject
   relbus peek chat --session alice`,

@@ -33,6 +33,8 @@ func PrintMessage(out *Output, m *view.Message) error {
 	}
 	if m.Deferred {
 		row("state", "deferred")
+	} else if m.Scheduled {
+		row("state", "scheduled")
 	}
 	shown := map[string]any{}
 	if d := m.DeadLetter; d != nil {

@@ -378,6 +378,9 @@ func (inv *inventory) addLocked(c *queueChannel, deliveries []broker.Delivery) {
 			m.admitted, m.hasRecord = true, d.Redelivered
 		} else if d.Redelivered {
 			inv.crashes.assess(m, c.kind.isOrdered())
+			if inv.origin.isDeadLetters { // A dead letter keeps the count that it died with.
+				m.attempts = wire.Attempts(d.Message)
+			}
 		}
 		if c.kind == partitionChannel {
 			m.key, _ = wire.Text(m.msg, filter.PartitionKey)

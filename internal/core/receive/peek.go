@@ -33,6 +33,9 @@ func peekPage(ctx context.Context, c *entityConsumer, pages *pager, n int) ([]Re
 	if err := p.run(ctx, c); err != nil {
 		return nil, err
 	}
+	if err := p.lookAtSchedules(ctx, start); err != nil {
+		return nil, err
+	}
 	ahead := &readAhead{changes: changes, depth: p.depth}
 	if p.look.missing() == 0 || p.isTooDeep {
 		ahead.depth = -1
@@ -144,6 +147,13 @@ func (p *peek) lookIntoSessions(ctx context.Context, held []unackedMessage) (err
 
 // lookInto goes through a queue. With isPaused, this client consumes from it and waits for the peek.
 func (p *peek) lookInto(ctx context.Context, queue string, kind channelKind, isPaused bool) error {
+	return p.browse(ctx, queue, kind == sharedChannel && !isPaused, func(m *broker.Message) error {
+		return p.consider(ctx, m, wire.Attempts(m), kind == deferredChannel)
+	})
+}
+
+// browse passes a queue's messages to consider until the look has enough.
+func (p *peek) browse(ctx context.Context, queue string, keepsConsumersOrder bool, consider func(*broker.Message) error) error {
 	if p.look.missing() == 0 {
 		return nil
 	}
@@ -153,7 +163,7 @@ func (p *peek) lookInto(ctx context.Context, queue string, kind channelKind, isP
 	}
 	defer browser.Close(ctx)
 	defer func() { p.depth += browser.Depth() }()
-	if kind == sharedChannel && !isPaused {
+	if keepsConsumersOrder {
 		if err := browser.KeepConsumersOrder(ctx); err != nil {
 			return err
 		}
@@ -170,7 +180,7 @@ func (p *peek) lookInto(ctx context.Context, queue string, kind channelKind, isP
 		}
 		depth += len(batch)
 		for _, d := range batch {
-			if err := p.consider(ctx, d.Message, wire.Attempts(d.Message), kind == deferredChannel); err != nil {
+			if err := consider(d.Message); err != nil {
 				return err
 			}
 		}
@@ -181,10 +191,11 @@ func (p *peek) lookInto(ctx context.Context, queue string, kind channelKind, isP
 // consider adds m to what is found, if a receiver would get it.
 func (p *peek) consider(ctx context.Context, m *broker.Message, attempts uint32, deferred bool) error {
 	o := p.origin
-	if p.look.missing() == 0 || !o.owns(m) || !p.look.isNew(wire.Sequence(m)) {
+	isEarly := !o.isDeadLetters && time.Until(wire.Due(m)) > 0
+	if p.look.missing() == 0 || isEarly || !o.owns(m) || !p.look.isNew(wire.Sequence(m)) {
 		return nil
 	}
-	if o.isDeadLetters && o.Gate.IsStray(ctx, m, p.began) || !o.isDeadLetters && time.Until(wire.Due(m)) > 0 {
+	if o.isDeadLetters && o.Gate.IsStray(ctx, m, p.began) {
 		return nil
 	}
 	if !o.isDeadLetters && admission.IsNeeded(p.entry, m) {

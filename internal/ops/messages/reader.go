@@ -30,7 +30,7 @@ func (m Message) Body() []byte { return m.received.Message.Body }
 // View shows the whole message.
 func (m Message) View() *view.Message {
 	v := view.MessageOf(m.received.Message)
-	v.DeliveryCount, v.Deferred = m.received.DeliveryCount, m.received.Deferred
+	v.DeliveryCount, v.Deferred, v.Scheduled = m.received.DeliveryCount, m.received.Deferred, m.received.Scheduled
 	return v
 }
 
