@@ -11,6 +11,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"strconv"
 	"sync"
 	"time"
@@ -31,11 +32,13 @@ const (
 	Role naming.Role = "replies"
 	// queueLife is how long a reply queue lasts without a consumer. It is more than the two minutes for which a call reconnects.
 	queueLife = 3 * time.Minute
-	prefetch  = 256
-	subject   = "the client's reply queue"
+	// nodeTimeout is how long the queue's node has to answer for it. If that is down, RabbitMQ takes a minute to say so.
+	nodeTimeout = 10 * time.Second
+	prefetch    = 256
+	subject     = "the client's reply queue"
 )
 
-var errMoved = buserr.Errorf(buserr.CodeConnectionLost, "the node that has %s is down, so the reply cannot arrive: the request may have been handled", subject)
+var errMoved = buserr.Errorf(buserr.CodeConnectionLost, "the node that has %s does not answer, so the reply cannot arrive: the request may have been handled", subject)
 
 // Inbox is a client's reply queue, which its first call declares.
 type Inbox struct {
@@ -211,7 +214,12 @@ func (in *Inbox) declare(ctx context.Context, conn broker.Conn) (string, error) 
 	}
 	queue := in.queue
 	in.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, nodeTimeout)
+	defer cancel()
 	_, err := conn.DeclareQueue(ctx, routing.Queue{Name: queue, Arguments: routing.Table{"x-queue-type": "classic", "x-expires": queueLife.Milliseconds()}})
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("%w: it has not answered for %v", broker.ErrUnavailable, nodeTimeout)
+	}
 	if errors.Is(err, broker.ErrUnavailable) {
 		in.mu.Lock()
 		defer in.mu.Unlock()
