@@ -1,8 +1,6 @@
 package wire
 
 import (
-	"maps"
-
 	"github.com/relbus/relbus/filter"
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/format/integer"
@@ -13,8 +11,6 @@ const (
 	shelfKeyHeader = prefix + "key"
 	// removedHeader marks the record that says that a session has no state.
 	removedHeader = prefix + "removed"
-	// partHeader ties a message that passes between two clients to its frame.
-	partHeader = prefix + "part"
 )
 
 // SetShelfKey gives the message the number that the holder of its queue knows it by.
@@ -38,23 +34,3 @@ func StateRecord(sessionID string, state []byte, position int64) *Draft {
 
 // IsRemoval reports whether a StateRecord says that there is no state.
 func IsRemoval(m *broker.Message) bool { return m.Headers[removedHeader] != nil }
-
-// Enclose addresses a copy of m to another client's queue, with a label.
-func Enclose(m *broker.Message, label, queue string) broker.Message {
-	d := Redraft(m)
-	d.Expiration = ""
-	d.set(partHeader, label)
-	return d.ForQueue(queue)
-}
-
-// Unenclose undoes Enclose. It returns nil for any other message.
-func Unenclose(enclosed *broker.Message) (label string, m *broker.Message) {
-	label, ok := enclosed.Headers[partHeader].(string)
-	if !ok {
-		return "", nil
-	}
-	m = new(*enclosed)
-	m.Headers = maps.Clone(m.Headers)
-	delete(m.Headers, partHeader)
-	return label, m
-}

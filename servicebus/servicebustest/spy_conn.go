@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/core/names"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/naming"
 )
@@ -66,9 +65,6 @@ func (s *spy) sawMoves(exchange string, messages []broker.Message) {
 			destination = m.Key
 		}
 		owner, role := ownerOf(destination)
-		if role == names.RoleMailbox {
-			continue // A session's message is lent to another client, and stays where it is.
-		}
 		for r := range s.readers {
 			for _, d := range r.unsettled {
 				d.moved = d.moved || r.owner == owner && d.sequence == m.Sequence

@@ -82,7 +82,7 @@ func (cs *calls) attach(r *route) (first []protocol.Request) {
 	for _, l := range cs.locks {
 		if cs.pending[l.number] == nil {
 			first = append(first, protocol.Request{
-				Op: protocol.Reclaim, Lock: l.number, Session: protocol.ID(l.id), Left: time.Until(l.until), Sequences: slices.Clone(l.out),
+				Op: protocol.Reclaim, Lock: l.number, Session: protocol.Text(l.id), Left: time.Until(l.until), Sequences: slices.Clone(l.out),
 			})
 		}
 	}

@@ -67,7 +67,7 @@ func (s *Service) Accept(ctx context.Context, ref mapping.Ref, id string, option
 	if len(id) > maxID {
 		return nil, buserr.ArgumentOutOfRange.Mark(fmt.Errorf("the session id has %d bytes, over the limit of %d: shorten it", len(id), maxID))
 	}
-	session, err := s.accept(ctx, ref, protocol.Request{Op: protocol.Accept, Session: protocol.ID(id)}, options, acceptTimeout)
+	session, err := s.accept(ctx, ref, protocol.Request{Op: protocol.Accept, Session: protocol.Text(id)}, options, acceptTimeout)
 	if errors.Is(err, errNoneFree) {
 		return nil, buserr.Errorf(buserr.CodeTimeout, "the client that keeps the sessions of %v has not answered for %v: see its log", ref, acceptTimeout)
 	}

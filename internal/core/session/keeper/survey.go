@@ -137,7 +137,7 @@ func (s survey) list(ctx context.Context, r protocol.Request) (reply protocol.Re
 	slices.Sort(ids)
 	ids = slices.Compact(ids)
 	for _, id := range ids[:min(listPage, len(ids))] {
-		reply.Sessions = append(reply.Sessions, protocol.ID(id))
+		reply.Sessions = append(reply.Sessions, protocol.Text(id))
 	}
 	reply.Count = len(ids) - len(reply.Sessions)
 	return reply, err

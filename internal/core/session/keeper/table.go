@@ -287,7 +287,7 @@ func (t *table) grant(o *owner, s *session) {
 	o.moveTo(nil)
 	o.session, s.owner, s.hasHadTurn = s, o, true
 	t.renew(o)
-	reply := protocol.Reply{Number: o.lock, Session: protocol.ID(s.id)}
+	reply := protocol.Reply{Number: o.lock, Session: protocol.Text(s.id)}
 	t.lend(s, &reply, t.waiting(s, grantCount, grantBytes))
 	o.peer.reply(reply)
 }

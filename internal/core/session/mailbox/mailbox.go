@@ -63,14 +63,18 @@ func Open(ctx context.Context, tr *transport.Transport, conn broker.Conn, queue 
 
 // Listen calls handle with each frame, until ctx ends or the Mailbox is lost.
 func (m *Mailbox) Listen(ctx context.Context, handle func(*Frame)) error {
-	frames := decoder{parts: map[string]*broker.Message{}}
+	chunks := joiner{}
 	for {
 		deliveries, err := m.reader.Take(nil)
 		for _, d := range deliveries {
 			err = errors.Join(err, m.reader.Settle(d.Tag, broker.Ack))
-			if f, err := frames.decode(d.Message); err != nil {
+			data := chunks.add(d.Message)
+			if data == nil {
+				continue
+			}
+			if f, err := decode(data); err != nil {
 				m.tr.Log.Warn("cannot read a frame from another client", "queue", m.Address, "error", err)
-			} else if f != nil {
+			} else {
 				handle(f)
 			}
 		}
@@ -88,11 +92,11 @@ func (m *Mailbox) Listen(ctx context.Context, handle func(*Frame)) error {
 // Send returns once the addressee's queue has the frame.
 func (m *Mailbox) Send(ctx context.Context, to string, f Frame) error {
 	f.From = m.Address
-	messages, err := encode(f, to)
+	data, err := encode(f)
 	if err != nil {
 		return err
 	}
-	return m.tr.Publisher.Deliver(ctx, messages...)
+	return m.tr.Publisher.Deliver(ctx, split(data, to)...)
 }
 
 // Broadcast sends a frame without messages to every Mailbox of the entity, this one too.
@@ -101,8 +105,8 @@ func (m *Mailbox) Broadcast(ctx context.Context, kind Kind) {
 	if m.tr.Publisher.IsBlocked() {
 		return
 	}
-	messages, _ := encode(Frame{Kind: kind, From: m.Address}, "")
-	_, _ = m.tr.Publisher.Publish(ctx, m.everyone, messages, false)
+	data, _ := encode(Frame{Kind: kind, From: m.Address}) // It has only texts.
+	_, _ = m.tr.Publisher.Publish(ctx, m.everyone, split(data, ""), false)
 }
 
 // Close deletes the queue.

@@ -61,16 +61,16 @@ const (
 	Ping Op = "ping"
 )
 
-// ID is a session's id. JSON would change bytes that are not UTF-8, so it travels escaped.
-type ID string
+// Text is a string, such as a session's id, that travels escaped as in a URL, since JSON would change bytes that are not UTF-8.
+type Text string
 
-// MarshalText escapes the id.
-func (id ID) MarshalText() ([]byte, error) { return []byte(url.QueryEscape(string(id))), nil }
+// MarshalText escapes the text.
+func (t Text) MarshalText() ([]byte, error) { return []byte(url.QueryEscape(string(t))), nil }
 
 // UnmarshalText undoes MarshalText.
-func (id *ID) UnmarshalText(text []byte) error {
+func (t *Text) UnmarshalText(text []byte) error {
 	plain, err := url.QueryUnescape(string(text))
-	*id = ID(plain)
+	*t = Text(plain)
 	return err
 }
 
@@ -80,7 +80,7 @@ type Request struct {
 	Number    uint64        `json:"n"`
 	Op        Op            `json:"op"`
 	Lock      uint64        `json:"lock,omitzero"`
-	Session   ID            `json:"session,omitzero"`
+	Session   Text          `json:"session,omitzero"`
 	Count     int           `json:"count,omitzero"`
 	After     int64         `json:"after,omitzero"`
 	Left      time.Duration `json:"left,omitzero"`
@@ -95,8 +95,8 @@ type Request struct {
 // Reply answers the Request of its Number. A second one, with an Err, says that the lock of that Number is lost.
 type Reply struct {
 	Number   uint64 `json:"n"`
-	Session  ID     `json:"session,omitzero"`
-	Sessions []ID   `json:"sessions,omitzero"`
+	Session  Text   `json:"session,omitzero"`
+	Sessions []Text `json:"sessions,omitzero"`
 	Count    int    `json:"count,omitzero"`
 	// Last is the position of the last message of a Peek.
 	Last   int64  `json:"last,omitzero"`
