@@ -1,9 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"strconv"
@@ -22,11 +25,12 @@ import (
 
 const childVariable = "RELBUS_BENCH_CHILD"
 
-// errand tells a child to drain a backlog, or else to keep receivers idle.
+// errand tells a child to drain a backlog, hold sessions, work the shifts that it is sent, or else keep receivers idle.
 type errand struct {
-	URL                string
-	Backlog, Receivers int
-	Idle               time.Duration
+	URL                          string
+	Backlog, Sessions, Receivers int
+	Shifts                       bool
+	Idle                         time.Duration
 }
 
 type usage struct{ MiB, Connections, CPUPercent float64 }
@@ -73,23 +77,43 @@ func measureIdle(ctx context.Context, a *arena, r *report) error {
 	return nil
 }
 
-func inChild(ctx context.Context, e errand) (used usage, err error) {
-	self, err := os.Executable()
-	if err != nil {
-		return used, err
-	}
+// childProcess talks JSON on its standard input and output.
+type childProcess struct {
+	cmd    *exec.Cmd
+	input  io.WriteCloser
+	output *json.Decoder
+}
+
+func startChild(ctx context.Context, e errand) (*childProcess, error) {
+	self, selfErr := os.Executable()
 	encoded, err := json.Marshal(e)
+	p := &childProcess{cmd: exec.CommandContext(ctx, self)}
+	p.cmd.Env, p.cmd.Stderr = append(os.Environ(), childVariable+"="+string(encoded)), os.Stderr
+	input, inputErr := p.cmd.StdinPipe()
+	output, outputErr := p.cmd.StdoutPipe()
+	if err := cmp.Or(selfErr, err, inputErr, outputErr); err != nil {
+		return nil, err
+	}
+	p.input, p.output = input, json.NewDecoder(output)
+	return p, p.cmd.Start()
+}
+
+func (p *childProcess) ask(s shift, done *tally) error {
+	if err := json.NewEncoder(p.input).Encode(s); err != nil {
+		return err
+	}
+	return p.output.Decode(done)
+}
+
+func (p *childProcess) stop() error { return errors.Join(p.input.Close(), p.cmd.Wait()) }
+
+func inChild(ctx context.Context, e errand) (used usage, err error) {
+	p, err := startChild(ctx, e)
 	if err != nil {
 		return used, err
 	}
-	cmd := exec.CommandContext(ctx, self)
-	cmd.Env, cmd.Stderr = append(os.Environ(), childVariable+"="+string(encoded)), os.Stderr
-	output, err := cmd.Output()
-	if err != nil {
-		return used, err
-	}
-	err = json.Unmarshal(output, &used)
-	return used, err
+	err = p.output.Decode(&used)
+	return used, errors.Join(err, p.stop())
 }
 
 func runChild(encoded string) error {
@@ -104,9 +128,14 @@ func runChild(encoded string) error {
 		return err
 	}
 	var used usage
-	if e.Backlog > 0 {
+	switch {
+	case e.Shifts:
+		return workShifts(ctx, client)
+	case e.Backlog > 0:
 		err = drain(ctx, client, e.Backlog)
-	} else {
+	case e.Sessions > 0:
+		err = holdSessions(ctx, client, e.Sessions)
+	default:
 		used, err = stayIdle(ctx, client, e)
 	}
 	if err != nil {

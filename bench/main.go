@@ -24,7 +24,7 @@ import (
 type config struct {
 	rows, queueTypes, only                                          []string
 	rounds, messages, singles, size, batch, parts, callers, workers int
-	backlog, subscriptions, receivers                               int
+	backlog, subscriptions, receivers, sessions                     int
 	idle                                                            time.Duration
 	profile, chart                                                  string
 }
@@ -76,6 +76,7 @@ func parseFlags() (*config, error) {
 	count(&c.callers, "callers", 64, "goroutines that send or complete singly")
 	count(&c.workers, "workers", 64, "the processor's concurrency")
 	count(&c.backlog, "backlog", 500_000, "the larger backlog; the smaller is a tenth")
+	count(&c.sessions, "sessions", 100_000, "waiting sessions; with large messages, a hundredth")
 	count(&c.subscriptions, "subscriptions", 1000, "the larger topology; the smaller is a tenth")
 	count(&c.receivers, "receivers", 1000, "idle receivers, each on a queue of its own")
 	flag.DurationVar(&c.idle, "idle", 10*time.Second, "how long they are watched")
