@@ -21,7 +21,7 @@ import (
 const (
 	roleChatProcessor, roleChatReceiver = "session processor", "session receiver"
 	// A blocked session has more messages than a keeper's window, and its first fails until it is so old. So the keeper must park.
-	blockedLength, blockedFor = 300, 5 * time.Second
+	blockedLength, blockedFor = 600, 5 * time.Second
 )
 
 var (

@@ -17,7 +17,7 @@ import (
 )
 
 // windowSize is the prefetch on the entity's queue. It is a stored format: a keeper with less would not get all that the last one held.
-const windowSize = 256
+const windowSize = 512
 
 // window is the one consumer on the entity's queue. AMQP cannot limit its
 // bytes, so it sheds the bodies that there is no room for, and fetches them again.
