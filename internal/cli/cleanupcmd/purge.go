@@ -46,11 +46,12 @@ func runPurge(ctx context.Context, env *command.Env, patterns []string, c comman
 		total += row.Messages
 	}
 	proceed := false
-	if len(plan.Misses) == len(patterns) {
+	switch {
+	case len(plan.Misses) == len(patterns):
 		humanOutput(env).Printf("Nothing to purge.\n")
-	} else if total == 0 {
+	case total == 0:
 		humanOutput(env).Printf("Nothing to purge: no message waits in what matches.\n")
-	} else {
+	default:
 		t.Print(humanOutput(env))
 		question := fmt.Sprintf("Delete %s from %s for good?", terminal.Count(total, "message"), terminal.Count(len(plan.Rows), "entity"))
 		if proceed, err = env.Confirm(ctx, c, question); err != nil {
