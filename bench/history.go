@@ -151,7 +151,7 @@ func scheduleOne(ctx context.Context, a *arena) error {
 
 // writeSettings changes a subscription's rule. It stores the records directly, since each call of Ensure also lists the virtual host.
 func writeSettings(ctx context.Context, a *arena, n int) error {
-	const perWrite = 20
+	const perWrite = 50
 	subscription := func(version int) servicebus.FilteredSubscription {
 		return servicebus.FilteredSubscription{Topic: "events", Name: "s", Rules: []filter.Rule{{Filter: filter.SQL{Expression: "n > " + strconv.Itoa(version)}}}}
 	}

@@ -29,7 +29,7 @@ func measureRules(ctx context.Context, a *arena, r *report) error {
 	if err := a.client.Ensure(ctx, topology, nil); err != nil {
 		return err
 	}
-	n := max(a.messages/tenants, 1) * tenants
+	n := max(a.messages/tenants/a.parts, 1) * tenants * a.parts
 	round := func(topic string) func() (float64, error) {
 		return func() (float64, error) {
 			opened := len(a.closers)
@@ -45,9 +45,24 @@ func measureRules(ctx context.Context, a *arena, r *report) error {
 		}
 	}
 	rates, plainRates, err := a.alternate(round("sql"), round("filtered"))
-	if err == nil {
-		r.add(row{"sending and receiving through 50 SQL rules", a.queueType, "%.0f/s", rates, "50 filtered subscriptions", plainRates, atLeast(0.5)})
+	if err != nil {
+		return err
 	}
+	const work = "sending and receiving through 50 SQL rules"
+	r.add(row{work, a.queueType, "%.0f/s", rates, "50 filtered subscriptions", plainRates, atLeast(0.5)})
+
+	// Correlation filters are a headers exchange and nothing else, so they show what the broker can do.
+	// They come last, since each binding on the node adds to the cost of that exchange.
+	topology = nil
+	for i := range tenants {
+		rule := filter.Correlation{Properties: map[string]any{"tenant": tenant(i)}}
+		topology = append(topology, servicebus.FilteredSubscription{Topic: "correlated", Name: tenant(i), Rules: []filter.Rule{{Filter: rule}}})
+	}
+	if err := a.client.Ensure(ctx, topology, nil); err != nil {
+		return err
+	}
+	rates, plainRates, err = a.alternate(round("sql"), round("correlated"))
+	r.add(row{work, a.queueType, "%.0f/s", rates, "50 correlation filters", plainRates, target{}})
 	return err
 }
 
@@ -77,10 +92,12 @@ func (a *arena) passThrough(ctx context.Context, topic string, n int) error {
 			})
 		})
 	}
-	group.Go(func() error {
-		return sendInBatches(running, sender, n, a.batch, func(i int) *servicebus.Message {
-			return &servicebus.Message{Body: a.body, Subject: new(tenant(i)), ApplicationProperties: map[string]any{"tenant": tenant(i), "n": i}}
+	for range a.parts { // As in the row for batches.
+		group.Go(func() error {
+			return sendInBatches(running, sender, n/a.parts, a.partSize(), func(i int) *servicebus.Message {
+				return &servicebus.Message{Body: a.body, Subject: new(tenant(i)), ApplicationProperties: map[string]any{"tenant": tenant(i), "n": i}}
+			})
 		})
-	})
+	}
 	return group.Wait()
 }

@@ -150,6 +150,13 @@ func (r *chaosRun) check() {
 	r.t.Logf("%d faults and %d confirmed messages in %v", len(r.plan.faults), r.ledger.sent(), time.Since(start).Round(time.Second))
 	r.t.Logf("%d deliveries owed: %d completed, %d in a DLQ, %d lost; %d duplicates, of which %d were ids repeated around a fault",
 		audit.owed, audit.completed, audit.dead, audit.lost.count(), audit.duplicates, audit.repeats)
+	if slices.Contains(r.plan.features, featureDeduplicated) {
+		for _, stream := range []string{"relbus.settings", "relbus.cancelled", "relbus.seen.once"} {
+			if r.checkpoints(stream) == 0 {
+				r.t.Errorf("%s has no checkpoint, so the run says nothing of those", stream)
+			}
+		}
+	}
 	if len(audit.lost) > 0 {
 		r.t.Errorf("%d messages are lost:%v", audit.lost.count(), audit.lost)
 	}

@@ -120,6 +120,7 @@ func (r *replica) restore(c *checkpoint, size int) error {
 	if c != nil {
 		state, runs, last = c.State, c.Runs, &c.Through
 	}
+	r.epoch++
 	// The table comes first, as it does in Apply: the rest of the state may rely on its entries.
 	r.config.Table.restore(runs)
 	if r.config.Restore != nil {
@@ -129,7 +130,6 @@ func (r *replica) restore(c *checkpoint, size int) error {
 		}
 	}
 	r.last, r.tail = last, tail{checkpointSize: size}
-	r.epoch++
 	return nil
 }
 
