@@ -10,7 +10,8 @@ import (
 
 const (
 	// A scan reads windows of records from the end of the stream, each twice as long as the one before.
-	firstWindow, longestWindow = 32, 16_384
+	// The first reaches the last checkpoint, unless its writer has fallen behind.
+	firstWindow, longestWindow = 8 + 3*dueWeight/recordWeight/2, 16_384
 	// resumeWindow is the first window of a client that has read before, and is seldom further behind.
 	resumeWindow = 512
 	// clockSlack is how long after its expiry by this clock something may still matter by another.
