@@ -46,7 +46,8 @@ type chaosInbox struct {
 	isExclusive bool
 }
 
-// chaosInboxes is the topology. Message n has the subject chaosSubject(n) and the property n.
+// chaosInboxes is the topology. Message n has the subject chaosSubject(n) and the properties n and rest, which is n%4.
+// The broker narrows the two SQL rules, and passes a rest of 2, which neither names, on to both.
 var chaosInboxes = []chaosInbox{
 	// A stored setting makes every client depend on the settings stream as well.
 	{entity: servicebus.Queue{Name: "jobs", Settings: servicebus.Settings{MaxDeliveryCount: 5}}},
@@ -58,7 +59,7 @@ var chaosInboxes = []chaosInbox{
 		selects: func(n int64) bool { return n%4 == 0 }, feature: featureValue,
 	},
 	{
-		entity:  servicebus.FilteredSubscription{Topic: "events", Name: "sql", Rules: chaosRule("sys.Label IN ('rest0', 'rest1') AND n % 3 = 0")},
+		entity:  servicebus.FilteredSubscription{Topic: "events", Name: "sql", Rules: chaosRule("rest IN (0, 1) AND n % 3 = 0")},
 		selects: func(n int64) bool { return n%4 <= 1 && n%3 == 0 }, feature: featureSQL,
 	},
 	{
@@ -73,7 +74,7 @@ var chaosInboxes = []chaosInbox{
 	{
 		entity: servicebus.Queue{Name: "relayed"},
 		forwarder: servicebus.FilteredSubscription{
-			Topic: "events", Name: "relay", Rules: chaosRule("sys.Label = 'rest3' AND n % 3 <> 0"), Settings: servicebus.Settings{ForwardTo: "relayed"},
+			Topic: "events", Name: "relay", Rules: chaosRule("rest = 3 AND n % 3 <> 0"), Settings: servicebus.Settings{ForwardTo: "relayed"},
 		},
 		selects: func(n int64) bool { return n%4 == 3 && n%3 != 0 }, feature: featureRelayed, isExclusive: true,
 	},
