@@ -56,7 +56,7 @@ func serveReceiver(c *client, link *server.Link, a address) error {
 		if l.session, err = acceptSession(c, link, a, wanted, options); err != nil {
 			return err
 		}
-		defer c.withBroker(c.ctx, l.session.Close) //nolint:errcheck // It never fails.
+		defer closeSession(c, l.session)
 		l.receiver = l.session.Receiver
 		filter, properties = describeSession(l.session, wanted)
 	case d.Settings.RequiresSession && !a.isDeadLetters:

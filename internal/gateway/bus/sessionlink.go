@@ -2,7 +2,6 @@ package bus
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/relbus/relbus/internal/core/buserr"
@@ -54,9 +53,16 @@ func acceptSession(c *client, link *server.Link, a address, wanted any, options 
 		}
 		return time.Time{}, buserr.ErrSessionLost
 	}); err != nil {
-		return nil, errors.Join(err, s.Close(c.ctx))
+		return nil, err
 	}
 	return s, nil
+}
+
+// closeSession frees a session. One whose lock has expired ends by itself, and only then do its locked messages count a failed delivery.
+func closeSession(c *client, s *session.Session) {
+	if time.Now().Before(s.LockedUntil()) {
+		_ = c.withBroker(c.ctx, s.Close) // It never fails.
+	}
 }
 
 // describeSession returns the filter and the link properties that tell a client what it has got. The filter has the form that it asked in.
