@@ -2,6 +2,7 @@ package send
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 )
@@ -61,6 +62,8 @@ func (b *batcher[T]) leave(ctx context.Context, j *job[T]) error {
 
 // lead runs a batch that has the leader's own job, unless that is done.
 func (b *batcher[T]) lead(ctx context.Context, leader *job[T]) {
+	// Callers come in bursts, as one confirm frees many. Without this the first would go alone, and the rest wait a round trip.
+	runtime.Gosched()
 	batch := b.take(leader)
 	if len(batch) == 0 {
 		return
