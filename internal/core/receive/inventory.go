@@ -176,7 +176,9 @@ func (inv *inventory) ack(all ...*unackedMessage) {
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
 	for _, m := range all {
-		_, _ = inv.ackLocked(m)
+		if _, _ = inv.ackLocked(m); !m.admitted { // It counts towards the pace, or a run of such would come one at a time.
+			inv.prefetch.handedOut(time.Now(), 1)
+		}
 	}
 }
 
