@@ -157,7 +157,16 @@ func TestEveryFeatureUnderDelayedRetry(t *testing.T) {
 				if !f.rawConn().Version().AtLeast(broker.Version{4, 3, 1}) {
 					t.Skip("the policy is new in RabbitMQ 4.3.1")
 				}
-				f.setPolicy(everywhere(routing.Table{"delayed-retry-type": "all", "delayed-retry-min": int64(600_000)}))
+				hiding := everywhere(routing.Table{"delayed-retry-type": "all", "delayed-retry-min": int64(600_000)})
+				f.setPolicy(hiding)
+				if (name == "session" || name == "state") && !f.isClassic() { // The entity's own queue must be left out.
+					f.queue(withSessions)
+					_, err := f.AcceptSessionForQueue(f.ctx, "q", "s", nil)
+					f.fails(err, hiding.Name, "delayed-retry-type")
+					hiding.Pattern = `^relbus\.`
+					f.setPolicy(hiding)
+					f = f.elsewhere()
+				}
 				f.ok(work(f))
 			})
 		})

@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/broker/policy"
 	"github.com/relbus/relbus/internal/broker/queueargs"
+	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/core/names"
 	"github.com/relbus/relbus/internal/core/policies"
 	"github.com/relbus/relbus/internal/core/session/keeper"
@@ -103,6 +106,9 @@ func (m *member) join(ctx context.Context, rosterWake chan<- struct{}) (err erro
 	}
 	if _, err := m.conn.StatQueue(ctx, queue); err != nil {
 		return err
+	}
+	if l := m.deps.Policies.Of(ctx, queue, policies.MaxAge); l.HidesReturns {
+		return fmt.Errorf("%w: %w", buserr.ErrOrderAtRisk, l.Refusal(policy.DelayedRetry, "would let later messages pass those that a keeper has given back"))
 	}
 	if err := m.ensureRoster(ctx); err != nil {
 		return err
