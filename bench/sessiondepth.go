@@ -28,14 +28,16 @@ func measureSessionDepth(ctx context.Context, a *arena, r *report) error {
 		if err := a.open(ctx); err != nil {
 			return err
 		}
+		began := time.Now()
 		if err := cmp.Or(a.ensureSessions(ctx), sendSessions(ctx, a.client, make([]byte, c.bytes), c.sessions)); err != nil {
 			return err
 		}
+		sending := time.Since(began)
 		used, err := inChild(ctx, errand{URL: a.url, Sessions: c.sessions})
 		if err != nil {
 			return err
 		}
-		began := time.Now()
+		began = time.Now()
 		if err := checkLastSession(ctx, a.client, c.sessions); err != nil {
 			return err
 		}
@@ -46,7 +48,7 @@ func measureSessionDepth(ctx context.Context, a *arena, r *report) error {
 		}
 		r.add(row{c.what + ": memory", a.queueType, "%.0f MiB", series{used.MiB}, "the limit", series{sessionMemory}, atMost(1)})
 		r.add(row{c.what + ": queues", a.queueType, "%.0f", series{float64(len(queues))}, "the limit", series{32}, atMost(1)})
-		r.add(row{c.what + ": a new keeper's start", a.queueType, "%.1f s", series{took.Seconds()}, "", nil, target{}})
+		r.add(row{c.what + ": a new keeper's start", a.queueType, "%.1f s", series{took.Seconds()}, "sending the messages", series{sending.Seconds()}, target{}})
 	}
 	return nil
 }
