@@ -63,6 +63,8 @@ func TestTheReleaseAndThisVersionNeverShareASession(t *testing.T) {
 		old := f.released()
 		old.do("ensure", sessionTopology)
 		old.send("q", inSession("theirs", "a", "b", "c")...)
+		f.equal(bodiesOf(f.peek(f.receiver("q"), 5, nil)), []string{"a", "b", "c"}) // Looking does not shut it out.
+		f.equal(f.sessionCounts().Ready, 3)
 		old.do("accept", "q", "theirs", "2m")
 		old.do("settle", "theirs", "complete")
 

@@ -134,8 +134,8 @@ func (b *Bus) shutDown() {
 // sessions leads from Receivers to Sessions, which stands on them and so is made later.
 type sessions struct{ bus *Bus }
 
-func (s sessions) Browse(ctx context.Context, ref mapping.Ref, look receive.Look) error {
-	return s.bus.Sessions.Browse(ctx, ref, look)
+func (s sessions) Browse(ctx context.Context, ref mapping.Ref, look receive.Look, lookIntoQueue func() error) error {
+	return s.bus.Sessions.Browse(ctx, ref, look, lookIntoQueue)
 }
 
 // reaper leads from the catalog to Entities, which stands on the catalog and so is made later.

@@ -24,7 +24,7 @@ func (m sessionMeter) hasKeeper(ctx context.Context, e catalog.Entity) bool {
 	if !e.Settings.RequiresSession {
 		return false
 	}
-	stats, _ := m.tr.Objects.Stat(ctx, e.Queue())
+	stats, _ := m.tr.Objects.Stat(ctx, names.Roster(e.Queue()))
 	return stats.Consumers > 0
 }
 

@@ -137,7 +137,7 @@ func (p *peek) lookIntoSessions(ctx context.Context, held []unackedMessage) (err
 	if o.session != nil {
 		err = o.session.Browse(ctx, look)
 	} else {
-		err = o.Sessions.Browse(ctx, o.ref, look)
+		err = o.Sessions.Browse(ctx, o.ref, look, func() error { return p.browse(ctx, o.queue, false, look.Consider) })
 	}
 	if err != nil {
 		return err

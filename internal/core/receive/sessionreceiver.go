@@ -32,7 +32,8 @@ type Session interface {
 // Sessions is what a peek at a whole entity needs of its sessions.
 type Sessions interface {
 	// Browse shows a look the messages of all sessions, in the order of their arrival.
-	Browse(ctx context.Context, ref mapping.Ref, look Look) error
+	// If the entity has never had a keeper, they are all in its own queue, and it calls lookIntoQueue instead.
+	Browse(ctx context.Context, ref mapping.Ref, look Look, lookIntoQueue func() error) error
 }
 
 // Look is a peek under way.

@@ -77,7 +77,7 @@ func (s *Service) DeclareDuplicateDetection(ctx context.Context, d mapping.Defin
 }
 
 func (s *Service) deduplicator(d mapping.Definition) *deduplicator {
-	return s.deduplicators.GetOrAdd(d.Ref.String(), func() *deduplicator { return newDeduplicator(s.deps.Transport, d.Ref, s.seenPages) })
+	return s.deduplicators.GetOrAdd(d.String(), func() *deduplicator { return newDeduplicator(s.deps.Transport, d.Ref, s.seenPages) })
 }
 
 // Redrive gives dead messages a new start in one entity, and reports for each

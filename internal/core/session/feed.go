@@ -1,11 +1,13 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/core/receive"
 	"github.com/relbus/relbus/internal/core/session/protocol"
 )
@@ -28,11 +30,12 @@ func (f *feed) Confirm(ctx context.Context) error {
 	if f.session.calls.isConfirmed() {
 		return nil
 	}
-	ctx, cancel := context.WithDeadline(ctx, f.LockedUntil())
+	whileLocked, cancel := context.WithDeadline(ctx, f.LockedUntil())
 	defer cancel()
-	// If this fails, the lock is lost or has expired, or the caller has given up. The receiver finds out which.
-	_, err := f.session.calls.do(ctx, protocol.Request{Op: protocol.Ping})
-	return err
+	if _, err := f.session.calls.do(whileLocked, protocol.Request{Op: protocol.Ping}); err != nil {
+		return cmp.Or(ctx.Err(), buserr.ErrSessionLost)
+	}
+	return nil
 }
 
 func (f *feed) Want(n int) error { return f.session.calls.want(f.session.lock, n, f.yields) }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/broker/policy"
-	"github.com/relbus/relbus/internal/broker/queueargs"
 	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/core/names"
 	"github.com/relbus/relbus/internal/core/policies"
@@ -22,7 +21,6 @@ import (
 	"github.com/relbus/relbus/internal/core/syncx"
 	"github.com/relbus/relbus/internal/core/transport"
 	"github.com/relbus/relbus/mapping"
-	"github.com/relbus/relbus/routing"
 )
 
 // silenceWarning is how long a keeper may be silent before that is logged.
@@ -34,10 +32,11 @@ var errLeft = errors.New("the client has stopped using the entity's sessions")
 // member is a client's part in the sessions of one entity, for as long as one connection lasts.
 // It is on the roster, and either finds the keeper or becomes it.
 type member struct {
-	deps  *Deps
-	tr    *transport.Transport
-	ref   mapping.Ref
-	calls *calls
+	deps    *Deps
+	tr      *transport.Transport
+	rosters rosters
+	ref     mapping.Ref
+	calls   *calls
 	// leaving is closed to have it hand over and end.
 	leaving chan struct{}
 	// lostKeeper wakes the election.
@@ -65,8 +64,11 @@ type uplink struct {
 	stop  context.CancelFunc
 }
 
-func newMember(deps *Deps, ref mapping.Ref) *member {
-	return &member{deps: deps, tr: deps.Transport, ref: ref, calls: newCalls(), leaving: make(chan struct{}), lostKeeper: make(chan struct{}, 1)}
+func newMember(s *Service, ref mapping.Ref) *member {
+	return &member{
+		deps: &s.deps, tr: s.tr, rosters: s.rosters, ref: ref, calls: newCalls(),
+		leaving: make(chan struct{}), lostKeeper: make(chan struct{}, 1),
+	}
 }
 
 // beat is how often the two ends of a link show that they are there. Offline, no client dies without the others.
@@ -110,7 +112,7 @@ func (m *member) join(ctx context.Context, rosterWake chan<- struct{}) (err erro
 	if l := m.deps.Policies.Of(ctx, queue, policies.MaxAge); l.HidesReturns {
 		return fmt.Errorf("%w: %w", buserr.ErrOrderAtRisk, l.Refusal(policy.DelayedRetry, "would let later messages pass those that a keeper has given back"))
 	}
-	if err := m.ensureRoster(ctx); err != nil {
+	if err := m.rosters.ensure(ctx, queue); err != nil {
 		return err
 	}
 	if m.mailbox, err = mailbox.Open(ctx, m.tr, m.conn, queue); err != nil {
@@ -120,22 +122,6 @@ func (m *member) join(ctx context.Context, rosterWake chan<- struct{}) (err erro
 		return err
 	}
 	return m.roster.Start(ctx, 1)
-}
-
-// ensureRoster makes the queue whose consumers are the members. It has the name of the
-// lock that the first release needs to begin a session, and so waits until that is free.
-func (m *member) ensureRoster(ctx context.Context) error {
-	roster := routing.Queue{Name: names.Roster(m.ref.Queue()), Arguments: queueargs.Keeping(m.tr.Endpoint.QueueType)}
-	roster.Arguments["x-max-length"] = int64(1) // That release asks after a lock by sending to it.
-	m.deps.Store.Forget(roster.Name)
-	for {
-		if err := m.deps.Store.Ensure(ctx, roster); !broker.Is(err, broker.CodeLocked) {
-			return cmp.Or(err, keeper.CheckLimits(m.deps.Policies.Of(ctx, roster.Name, policies.MaxAge)))
-		}
-		if err := m.tr.Tasks.Sleep(ctx, syncx.Jitter(syncx.MinPoll)); err != nil {
-			return err
-		}
-	}
 }
 
 func (m *member) stayOnRoster(ctx context.Context, wake <-chan struct{}) error {

@@ -4,7 +4,7 @@
 // describes. A member asks the keeper for all that it does, directly or through a mailbox. It remembers
 // what it holds and what is unanswered, so its locks outlive the keeper, though not its own connection.
 //
-// The locks, in the order in which they are taken, none of them during I/O: Service.mu, member.mu, host.mu,
+// The locks, in the order in which they are taken, none but the first during I/O: rosters.mu, Service.mu, member.mu, host.mu,
 // the keeper's, and calls.mu. A receiver's inventory is locked before calls.mu, and no lock is taken under seat.mu.
 package session
 
@@ -24,6 +24,7 @@ import (
 	"github.com/relbus/relbus/internal/core/receive"
 	"github.com/relbus/relbus/internal/core/session/keeper"
 	"github.com/relbus/relbus/internal/core/session/protocol"
+	"github.com/relbus/relbus/internal/core/syncx"
 	"github.com/relbus/relbus/internal/core/transport"
 	"github.com/relbus/relbus/internal/wire"
 	"github.com/relbus/relbus/mapping"
@@ -48,8 +49,9 @@ type Deps struct {
 
 // Service accepts and lists a client's sessions.
 type Service struct {
-	deps Deps
-	tr   *transport.Transport
+	deps    Deps
+	tr      *transport.Transport
+	rosters rosters
 
 	mu sync.Mutex
 	// seats has the latest seat of each entity, and all those that have yet to go.
@@ -59,7 +61,9 @@ type Service struct {
 
 // NewService returns a Service.
 func NewService(deps Deps) *Service {
-	return &Service{deps: deps, tr: deps.Transport, seats: map[mapping.Ref]*seat{}, all: map[*seat]struct{}{}}
+	s := &Service{deps: deps, tr: deps.Transport, seats: map[mapping.Ref]*seat{}, all: map[*seat]struct{}{}}
+	s.rosters = rosters{&s.deps, syncx.NewMutex()}
+	return s
 }
 
 // Accept locks one session, whether or not it has messages.
@@ -162,8 +166,11 @@ func (s *Service) List(ctx context.Context, ref mapping.Ref, stateAfter *time.Ti
 	}
 }
 
-// Browse shows a look the messages of all of an entity's sessions, in the order of their arrival.
-func (s *Service) Browse(ctx context.Context, ref mapping.Ref, look receive.Look) error {
+// Browse is [receive.Sessions.Browse].
+func (s *Service) Browse(ctx context.Context, ref mapping.Ref, look receive.Look, lookIntoQueue func() error) error {
+	if hasLooked, err := s.rosters.unlessMade(ctx, ref.Queue(), lookIntoQueue); hasLooked || err != nil {
+		return err
+	}
 	return browse(ctx, func(ctx context.Context, r protocol.Request) (protocol.Reply, error) { return s.ask(ctx, ref, r) }, look)
 }
 
@@ -243,7 +250,7 @@ func (s *Service) use(ctx context.Context, ref mapping.Ref, toReceive bool) (*se
 	if st := s.seats[ref]; st != nil && st.use() {
 		return st, nil
 	}
-	st := newSeat(newMember(&s.deps, ref))
+	st := newSeat(newMember(s, ref))
 	st.use()
 	if s.tr.Tasks.IsClosing() || !s.tr.Tasks.Go(func() {
 		st.run()

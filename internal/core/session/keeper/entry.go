@@ -115,7 +115,7 @@ type rests []rest
 func (r *rests) Len() int           { return len(*r) }
 func (r *rests) Less(i, j int) bool { return (*r)[i].until < (*r)[j].until }
 func (r *rests) Swap(i, j int)      { (*r)[i], (*r)[j] = (*r)[j], (*r)[i] }
-func (r *rests) Push(x any)         { *r = append(*r, x.(rest)) } //nolint:forcetypeassert,errcheck // Only rests are pushed.
+func (r *rests) Push(x any)         { *r = append(*r, x.(rest)) } //nolint:forcetypeassert // Only rests are pushed.
 
 func (r *rests) Pop() any {
 	last := (*r)[len(*r)-1]

@@ -53,14 +53,14 @@ func (d *desk) sessionOf(lock uint64) (string, bool) {
 
 func (d *desk) hear(reply protocol.Reply) {
 	id := string(reply.Session)
-	if lock, isMore := d.asked[reply.Number]; isMore {
+	switch lock, isMore := d.asked[reply.Number]; {
+	case isMore:
 		id, _ = d.sessionOf(lock)
-	} else if reply.Err != nil {
+	case reply.Err != nil:
 		d.forget(reply.Number)
-		return
-	} else if d.holders[id] != 0 {
+	case d.holders[id] != 0:
 		d.t.Fatalf("session %s has two owners", id)
-	} else {
+	default:
 		d.holders[id] = reply.Number
 	}
 	for _, m := range reply.Messages {
