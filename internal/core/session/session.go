@@ -90,7 +90,7 @@ func (s *Session) SetState(ctx context.Context, state []byte) error {
 // Close frees the session for others. Its unsettled messages go back, in order, and count no failed delivery.
 func (s *Session) Close(ctx context.Context) error {
 	s.control.Stop()
-	s.end(ctx, receive.ErrReceiverClosed, false)
+	s.end(ctx, receive.ErrReceiverClosed, !time.Now().Before(s.LockedUntil())) // An expired lock's timer may be late.
 	return nil
 }
 
