@@ -13,7 +13,6 @@ import (
 	"github.com/relbus/relbus/filter"
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/wire"
-	"github.com/relbus/relbus/routing"
 )
 
 // big is the lowest integer that a float32 does not hold.
@@ -84,7 +83,7 @@ var ours = rapid.Custom(func(t *rapid.T) broker.Message {
 // foreign may have copied the headers of a message from relbus, and set properties of its own.
 var foreign = rapid.Custom(func(t *rapid.T) broker.Message {
 	header := rapid.SampledFrom([]string{"p", "p", "q", "P", "Q", "x-p", "relbus-to", "relbus-correlation-id", "relbus-property-CC"})
-	m := broker.Message{Key: rapid.SampledFrom([]string{"a", "b", ""}).Draw(t, "key"), Headers: routing.Table(rapid.MapOfN(header, native, 1, 4).Draw(t, "headers"))}
+	m := broker.Message{Key: rapid.SampledFrom([]string{"a", "b", ""}).Draw(t, "key"), Headers: rapid.MapOfN(header, native, 1, 4).Draw(t, "headers")}
 	m.SetDetails(broker.Details{CorrelationID: rapid.SampledFrom([]string{"a", "b", ""}).Draw(t, "correlation")})
 	return m
 })
