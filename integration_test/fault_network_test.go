@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/deadletter"
+	"github.com/relbus/relbus/internal/core/session/protocol"
 	"github.com/relbus/relbus/internal/testenv/testbroker"
 	"github.com/relbus/relbus/servicebus"
 )
@@ -175,6 +176,7 @@ func TestFaultEveryCallEndsWithItsContext(t *testing.T) {
 	unconnected := newFixture(t, proxy.URL()).sender("jobs")
 	proxy.Freeze()
 	defer proxy.Cut()
+	time.Sleep(protocol.Lease) // For so long the keeper of sessions grants locks without asking the broker.
 
 	only := func(_ any, err error) error { return err }
 	changes := &servicebus.AbandonMessageOptions{PropertiesToModify: map[string]any{"tried": true}}

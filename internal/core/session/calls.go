@@ -184,6 +184,14 @@ func (cs *calls) isConfirmed() bool {
 	return time.Since(cs.confirmedAt) < protocol.Lease
 }
 
+// confirm has the keeper show that, unless it has lately.
+func (cs *calls) confirm(ctx context.Context) (err error) {
+	if !cs.isConfirmed() {
+		_, err = cs.do(ctx, protocol.Request{Op: protocol.Ping})
+	}
+	return err
+}
+
 // take appends the messages that have come for a lock.
 func (cs *calls) take(l *lock, into []broker.Delivery) ([]broker.Delivery, error) {
 	cs.mu.Lock()

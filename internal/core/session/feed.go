@@ -32,7 +32,7 @@ func (f *feed) Confirm(ctx context.Context) error {
 	}
 	whileLocked, cancel := context.WithDeadline(ctx, f.LockedUntil())
 	defer cancel()
-	if _, err := f.session.calls.do(whileLocked, protocol.Request{Op: protocol.Ping}); err != nil {
+	if f.session.calls.confirm(whileLocked) != nil {
 		return cmp.Or(ctx.Err(), buserr.ErrSessionLost)
 	}
 	return nil

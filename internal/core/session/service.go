@@ -113,7 +113,10 @@ func (s *Service) accept(ctx context.Context, ref mapping.Ref, r protocol.Reques
 			return err
 		}
 		l := st.member.calls.accept(r)
-		if err := s.awaitGrant(ctx, ref, l.granted, timeUp); err != nil {
+		if err = s.awaitGrant(ctx, ref, l.granted, timeUp); err == nil {
+			err = st.member.calls.confirm(ctx)
+		}
+		if err != nil {
 			st.member.calls.release(l, nil)
 			st.done()
 			return s.blame(ctx, ref, err)

@@ -67,6 +67,8 @@ func (s *Session) Renew(ctx context.Context) (time.Time, error) {
 
 // State returns the session's state, or nil.
 func (s *Session) State(ctx context.Context) ([]byte, error) {
+	// A keeper that has been replaced unawares would give an old one. If the client has ended, the request says so.
+	_ = s.calls.confirm(ctx)
 	reply, err := s.do(ctx, protocol.Request{Op: protocol.GetState})
 	if len(reply.Messages) == 0 {
 		return nil, err
