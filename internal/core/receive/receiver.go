@@ -363,13 +363,21 @@ func (r *Receiver) settle(ctx context.Context, token Token, how outcome, propert
 		return err
 	}
 	r.settled.mu.Lock()
-	defer r.settled.mu.Unlock()
 	if err == nil {
+		defer r.settled.mu.Unlock()
 		r.settled.add(settlement{token: token, outcome: how})
-	} else if _, isRepeat := r.settled.find(token, how); isRepeat {
 		return nil
 	}
-	return err
+	first, isRepeat := r.settled.find(token, how)
+	r.settled.mu.Unlock()
+	switch {
+	case !isRepeat:
+		return err
+	case first.outcome == wasCompleted: // That holds only if the broker has its ack.
+		return pendingAck{repeats: &first}.wait(ctx)
+	default:
+		return nil
+	}
 }
 
 // unlockAndMove takes a message out of its lock, with changed properties, for move to
