@@ -119,6 +119,14 @@ func (c *Catalog) Refresh(ctx context.Context, maxAge time.Duration) error {
 	return nil
 }
 
+// StoredOrDefault is Stored with a [DefaultEntry] for an entity that has no record.
+func (c *Catalog) StoredOrDefault(ref mapping.Ref) *Entry {
+	if stored := c.Stored(ref); stored != nil {
+		return stored
+	}
+	return DefaultEntry(ref)
+}
+
 // Mark returns the present moment, for CatchUp.
 func (c *Catalog) Mark() journal.Mark { return c.journal.Mark() }
 

@@ -39,10 +39,7 @@ func newSeat(m *member) *seat {
 
 // settings returns them as last read.
 func (st *seat) settings() *catalog.Entry {
-	if stored := st.member.deps.Catalog.Stored(st.member.ref); stored != nil {
-		return stored
-	}
-	return catalog.DefaultEntry(st.member.ref)
+	return st.member.deps.Catalog.StoredOrDefault(st.member.ref)
 }
 
 // use reports whether the member will stay until done is called.

@@ -43,12 +43,7 @@ type entity struct {
 }
 
 // settings returns them as last read.
-func (e *entity) settings() *catalog.Entry {
-	if stored := e.Catalog.Stored(e.ref); stored != nil {
-		return stored
-	}
-	return catalog.DefaultEntry(e.ref)
-}
+func (e *entity) settings() *catalog.Entry { return e.Catalog.StoredOrDefault(e.ref) }
 
 // awaitRelease waits until a queue has no consumer, and says how many messages it then has.
 // The broker may free a dead client's lock before it has taken back that client's messages.
