@@ -136,7 +136,7 @@ func TestABusyHolderOfDeferredMessagesLetsGoInTime(t *testing.T) {
 		numbers, began := f.deferNext(r, manyDeferred), time.Now()
 		for i := 0; i == 0 || f.deferredReady() == 0; i++ {
 			f.fetch(r, numbers[i])
-			time.Sleep(time.Second)
+			time.Sleep(1100 * time.Millisecond) // A call at the very moment of letting go would begin the next claim unseen.
 		}
 		f.equal(time.Since(began).Round(5*time.Second), browse.MaxClaim)
 	})

@@ -297,8 +297,8 @@ type anyReceiver interface {
 // receive waits for exactly n messages, and leaves them locked.
 func (f *fixture) receive(r anyReceiver, n int) (all []*servicebus.ReceivedMessage) {
 	f.t.Helper()
-	for ctx := f.within(receiveDeadline); len(all) < n; {
-		messages, err := r.ReceiveMessages(ctx, min(n-len(all), 5000), &servicebus.ReceiveMessagesOptions{TimeAfterFirstMessage: time.Millisecond})
+	for len(all) < n { // The deadline is for each step, since many messages take long on a busy machine.
+		messages, err := r.ReceiveMessages(f.within(receiveDeadline), min(n-len(all), 5000), &servicebus.ReceiveMessagesOptions{TimeAfterFirstMessage: time.Millisecond})
 		if err != nil {
 			f.t.Fatalf("after %d of %d messages: %v", len(all), n, err)
 		}
