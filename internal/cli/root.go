@@ -13,9 +13,13 @@ import (
 
 	"github.com/relbus/relbus/internal/cli/cleanupcmd"
 	"github.com/relbus/relbus/internal/cli/command"
+	"github.com/relbus/relbus/internal/cli/consolecmd"
 	"github.com/relbus/relbus/internal/cli/democmd"
 	"github.com/relbus/relbus/internal/cli/dlqcmd"
+	"github.com/relbus/relbus/internal/cli/inspectcmd"
 	"github.com/relbus/relbus/internal/cli/messagecmd"
+	"github.com/relbus/relbus/internal/cli/metricscmd"
+	"github.com/relbus/relbus/internal/cli/movecmd"
 	"github.com/relbus/relbus/internal/cli/servecmd"
 	"github.com/relbus/relbus/internal/cli/topologycmd"
 	"github.com/relbus/relbus/internal/cli/watchcmd"
@@ -52,10 +56,13 @@ func commands(env *command.Env) []commandGroup {
 		{"Start:", []*cobra.Command{democmd.Demo(env)}},
 		{"Migrate:", []*cobra.Command{
 			topologycmd.Check(env), topologycmd.Plan(env), topologycmd.Apply(env),
-			topologycmd.Export(env), topologycmd.Graph(env), topologycmd.Explain(env),
+			topologycmd.Export(env), topologycmd.Graph(env), topologycmd.Explain(env), movecmd.Move(env),
 		}},
 		{"Serve:", []*cobra.Command{servecmd.Serve(env), servecmd.Key(env)}},
-		{"Watch:", []*cobra.Command{watchcmd.Status(env), topologycmd.Verify(env), watchcmd.Doctor(env)}},
+		{"Watch:", []*cobra.Command{
+			consolecmd.Console(env), watchcmd.Status(env), metricscmd.Metrics(env), topologycmd.Verify(env), watchcmd.Doctor(env),
+		}},
+		{"Look inside:", inspectcmd.Commands(env)},
 		{"Messages:", []*cobra.Command{
 			messagecmd.Send(env), messagecmd.Receive(env), messagecmd.Peek(env),
 			dlqcmd.DLQ(env), cleanupcmd.Purge(env), cleanupcmd.Prune(env),
