@@ -68,6 +68,19 @@ func (c Conn) Describe(ctx context.Context, ref mapping.Ref) (catalog.Entity, er
 	return bus.Entities.Describe(ctx, ref)
 }
 
+// Find is [Conn.Describe] for an entity that may have lost its queue.
+func (c Conn) Find(ctx context.Context, ref mapping.Ref) (catalog.Entity, error) {
+	return OnBus(ctx, c, 0, func(ctx context.Context, bus *core.Bus) (catalog.Entity, error) {
+		e, err := bus.Entities.Describe(ctx, ref)
+		if buserr.HasCode(err, buserr.CodeNotFound) {
+			if remains, isLost, findErr := remainsOn(bus).Find(ctx, ref); isLost && findErr == nil {
+				return remains, nil
+			}
+		}
+		return e, err
+	})
+}
+
 // Resolve finds the entity that an argument names, even if it has lost its queue. It needs no management API, except to make a suggestion.
 func (c Conn) Resolve(ctx context.Context, arg string) (catalog.Entity, error) {
 	refs := slices.DeleteFunc(names.Readings(arg), func(ref mapping.Ref) bool { return ref.Check() != nil })
