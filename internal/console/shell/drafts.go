@@ -10,7 +10,7 @@ import (
 const (
 	draftField     = "draft"
 	mostDrafts     = 200
-	mostDraftBytes = 4 * MaxBody
+	mostDraftBytes = 3 * MaxBody
 )
 
 // draft is a posted form that is to be shown again.

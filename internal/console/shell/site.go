@@ -12,8 +12,8 @@ import (
 	"github.com/relbus/relbus/internal/ops"
 )
 
-// MaxBody is the most bytes that a form may have, as the browser sends it.
-const MaxBody = 8 << 20
+// MaxBody is the most bytes that a form may have, as the browser sends it. The largest message fits, as a file.
+const MaxBody = 17 << 20
 
 // Config says what a Site shows.
 type Config struct {
@@ -105,6 +105,16 @@ func (s *Site) Read(path string, show Show) {
 	})
 }
 
+// Look adds a POST that changes nothing, and so works on a read-only site. It is for reading messages, which holds them
+// for a moment, and so must not be repeated by a reload or the back button. Show should answer with a [Redirect] or a [Download].
+func (s *Site) Look(path string, show Show) {
+	s.mux.HandleFunc("POST "+path, func(w http.ResponseWriter, raw *http.Request) {
+		if r, ok := s.readPost(w, raw); ok {
+			s.show(w, r, show)
+		}
+	})
+}
+
 // Change adds a form: GET calls show and POST calls apply. A read-only site refuses both. Show may be nil, for a button
 // that stands on another page.
 //
@@ -147,17 +157,24 @@ func (s *Site) showForm(w http.ResponseWriter, raw *http.Request, show Show) {
 	s.show(w, r, show)
 }
 
-func (s *Site) post(w http.ResponseWriter, raw *http.Request, hasForm bool, apply Apply) {
+// readPost has answered the request if it reports false.
+func (s *Site) readPost(w http.ResponseWriter, raw *http.Request) (*Request, bool) {
 	form, err := readForm(w, raw)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		s.Refuse(w, raw, http.StatusRequestEntityTooLarge, "The form is too large", "The console takes up to "+Bytes(MaxBody)+". Nothing was changed. The relbus command takes more.")
-		return
+		s.Refuse(w, raw, http.StatusRequestEntityTooLarge, "The form is too large", "The console takes up to "+Bytes(MaxBody)+". Nothing was changed.")
 	} else if err != nil {
-		s.Refuse(w, raw, http.StatusBadRequest, "The form cannot be read", err.Error())
+		s.Refuse(w, raw, http.StatusBadRequest, "The form cannot be read", Sentence(err))
+	}
+	return &Request{Request: raw, Form: form, Posted: true, site: s}, err == nil
+}
+
+func (s *Site) post(w http.ResponseWriter, raw *http.Request, hasForm bool, apply Apply) {
+	r, ok := s.readPost(w, raw)
+	if !ok {
 		return
 	}
-	r := &Request{Request: raw, Form: form, Posted: true, site: s}
-	if !form.Has("preview") {
+	var err error
+	if !r.Form.Has("preview") {
 		var done Done
 		done, err = apply(r)
 		if r.Logger()(done.Text, err); err == nil {
@@ -167,12 +184,12 @@ func (s *Site) post(w http.ResponseWriter, raw *http.Request, hasForm bool, appl
 		}
 	}
 	if !hasForm {
-		s.fail(w, r, errors.Join(err, noPreview(form)))
+		s.fail(w, r, errors.Join(err, noPreview(r.Form)))
 		return
 	}
 	back := url.URL{Path: raw.URL.Path}
 	query := raw.URL.Query()
-	query.Set(draftField, s.drafts.put(draft{path: raw.URL.Path, form: form, failure: err}))
+	query.Set(draftField, s.drafts.put(draft{path: raw.URL.Path, form: r.Form, failure: err}))
 	back.RawQuery = query.Encode()
 	http.Redirect(w, raw, back.String(), http.StatusSeeOther)
 }
