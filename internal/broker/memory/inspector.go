@@ -16,6 +16,10 @@ func (b *Broker) Layout(ctx context.Context) (routing.Layout, error) {
 	}
 	b.mu.Lock()
 	defer b.unlock()
+	return b.layout(), nil
+}
+
+func (b *Broker) layout() routing.Layout {
 	layout := b.router.Layout()
 	layout.Exchanges = slices.DeleteFunc(layout.Exchanges, func(x routing.Exchange) bool { return reserved(x.Name) })
 	for _, x := range layout.Exchanges {
@@ -23,7 +27,7 @@ func (b *Broker) Layout(ctx context.Context) (routing.Layout, error) {
 	}
 	layout.Queues = b.listQueues(layout.Queues)
 	layout.Bindings = b.listBindings(layout.Bindings)
-	return layout, nil
+	return layout
 }
 
 // Queues implements broker.Inspector. Its figures are exact.
@@ -33,7 +37,47 @@ func (b *Broker) Queues(ctx context.Context, prefix string) ([]broker.QueueInfo,
 	}
 	b.mu.Lock()
 	defer b.unlock()
-	var infos []broker.QueueInfo
+	return b.queueInfos(prefix), nil
+}
+
+// Snapshot implements broker.Inspector. Its figures are exact.
+func (b *Broker) Snapshot(ctx context.Context) (broker.Snapshot, error) {
+	if err := ctx.Err(); err != nil {
+		return broker.Snapshot{}, err
+	}
+	b.mu.Lock()
+	defer b.unlock()
+	queues, firsts := b.queueInfos(""), b.firstMessages()
+	for i := range queues {
+		if first := firsts[queues[i].Name]; first.message != nil && b.queues[queues[i].Name].kind == classicQueue {
+			queues[i].Oldest = first.Details().Timestamp
+		}
+	}
+	return broker.Snapshot{Layout: b.layout(), Queues: queues}, nil
+}
+
+// firstMessages finds, by its queue's name, each message that is first among the ready and the unacked.
+func (b *Broker) firstMessages() map[string]entry {
+	firsts := map[string]entry{}
+	for name, q := range b.queues {
+		if q.ready.len() > 0 {
+			firsts[name] = *q.ready.head()
+		}
+	}
+	for c := range b.conns {
+		for r := range c.readers {
+			for i := range r.unsettled.size {
+				h := r.unsettled.at(i)
+				if first, ok := firsts[r.queue]; h.from != nil && !h.from.queue.deleted && (!ok || h.order < first.order) {
+					firsts[r.queue] = h.entry
+				}
+			}
+		}
+	}
+	return firsts
+}
+
+func (b *Broker) queueInfos(prefix string) (infos []broker.QueueInfo) {
 	for name, q := range b.queues {
 		if q.owner != nil || !strings.HasPrefix(name, prefix) {
 			continue
@@ -46,7 +90,7 @@ func (b *Broker) Queues(ctx context.Context, prefix string) ([]broker.QueueInfo,
 		})
 	}
 	slices.SortFunc(infos, func(a, b broker.QueueInfo) int { return strings.Compare(a.Name, b.Name) })
-	return infos, nil
+	return infos
 }
 
 // Bindings implements broker.Inspector.

@@ -3,12 +3,16 @@ package rabbit
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/broker/endpoint"
@@ -17,8 +21,9 @@ import (
 )
 
 const (
-	queueColumns = "name,type,exclusive,arguments"
-	totalColumns = queueColumns + ",state,messages,messages_ready,messages_unacknowledged"
+	queueColumns     = "name,type,exclusive,arguments"
+	totalColumns     = queueColumns + ",state,messages,messages_ready,messages_unacknowledged"
+	statisticColumns = totalColumns + ",consumers,message_bytes"
 )
 
 type inspector struct {
@@ -49,6 +54,8 @@ type queueRow struct {
 	Unacked   *int   `json:"messages_unacknowledged"`
 	Consumers *int   `json:"consumers"`
 	Bytes     *int64 `json:"message_bytes"`
+	// Oldest is in Unix seconds. For none, versions differ between null and "".
+	Oldest any `json:"head_message_timestamp"`
 }
 
 // downStates are those in which a queue's figures are left over from earlier, or made up.
@@ -83,6 +90,11 @@ func (row queueRow) info() broker.QueueInfo {
 		info.Bytes = *row.Bytes
 		info.Unknown &^= broker.FigureBytes
 	}
+	if number, ok := row.Oldest.(json.Number); ok {
+		if seconds, err := number.Int64(); err == nil && seconds > 0 {
+			info.Oldest = time.Unix(seconds, 0)
+		}
+	}
 	return info
 }
 
@@ -107,8 +119,7 @@ func (in *inspector) Layout(ctx context.Context) (routing.Layout, error) {
 	if err != nil {
 		return routing.Layout{}, in.explain(err)
 	}
-	exchanges, err := management.List[exchangeRow](ctx, in.api,
-		url.Values{"columns": {"name,type,arguments"}, "disable_stats": {"true"}}, "exchanges", in.vhost)
+	exchanges, err := management.List[exchangeRow](ctx, in.api, exchangesQuery(), "exchanges", in.vhost)
 	if err != nil {
 		return routing.Layout{}, in.explain(err)
 	}
@@ -116,8 +127,37 @@ func (in *inspector) Layout(ctx context.Context) (routing.Layout, error) {
 	if err != nil {
 		return routing.Layout{}, err
 	}
+	return layoutOf(exchanges, queues, bindings), nil
+}
 
-	var layout routing.Layout
+// Snapshot asks for no pages, since the broker gathers and sorts the whole list for each.
+func (in *inspector) Snapshot(ctx context.Context) (broker.Snapshot, error) {
+	var (
+		exchanges []exchangeRow
+		rows      []queueRow
+		bindings  []routing.Binding
+	)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		return in.api.Get(ctx, url.Values{"columns": {statisticColumns + ",head_message_timestamp"}}, &rows, "queues", in.vhost)
+	})
+	group.Go(func() error { return in.api.Get(ctx, exchangesQuery(), &exchanges, "exchanges", in.vhost) })
+	group.Go(func() (err error) {
+		bindings, err = in.bindings(ctx, "bindings", in.vhost)
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return broker.Snapshot{}, in.explain(err)
+	}
+	queues := infosOf(rows)
+	return broker.Snapshot{Layout: layoutOf(exchanges, queues, bindings), Queues: queues}, nil
+}
+
+func exchangesQuery() url.Values {
+	return url.Values{"columns": {"name,type,arguments"}, "disable_stats": {"true"}}
+}
+
+func layoutOf(exchanges []exchangeRow, queues []broker.QueueInfo, bindings []routing.Binding) (layout routing.Layout) {
 	for _, row := range exchanges {
 		if !builtIn(row.Name) {
 			layout.Exchanges = append(layout.Exchanges, routing.Exchange{Name: row.Name, Type: row.Type, Arguments: row.Arguments})
@@ -134,11 +174,11 @@ func (in *inspector) Layout(ctx context.Context) (routing.Layout, error) {
 			layout.Bindings = append(layout.Bindings, binding)
 		}
 	}
-	return layout, nil
+	return layout
 }
 
 func (in *inspector) Queues(ctx context.Context, prefix string) ([]broker.QueueInfo, error) {
-	query := url.Values{"columns": {totalColumns + ",consumers,message_bytes"}}
+	query := url.Values{"columns": {statisticColumns}}
 	if prefix != "" {
 		query.Set("name", "^"+regexp.QuoteMeta(prefix))
 		query.Set("use_regex", "true")
@@ -153,14 +193,18 @@ func (in *inspector) queues(ctx context.Context, query url.Values) ([]broker.Que
 	if err != nil {
 		return nil, in.explain(err)
 	}
-	var queues []broker.QueueInfo
+	return infosOf(rows), nil
+}
+
+// infosOf sorts the queues by name, and leaves out the exclusive ones.
+func infosOf(rows []queueRow) (queues []broker.QueueInfo) {
 	for _, row := range rows {
 		if !row.Exclusive {
 			queues = append(queues, row.info())
 		}
 	}
 	slices.SortFunc(queues, func(a, b broker.QueueInfo) int { return cmp.Compare(a.Name, b.Name) })
-	return queues, nil
+	return queues
 }
 
 func (in *inspector) Bindings(ctx context.Context, queue string) ([]routing.Binding, error) {

@@ -117,6 +117,28 @@ func (c *Counter) Counts(ctx context.Context, entities []catalog.Entity, exact b
 	return counts, nil
 }
 
+// Read adds up a listing's figures for each entity, and may change the listing. It asks only the
+// management API for what that lacks, so it touches no message and counts as no use of a queue.
+func (c *Counter) Read(ctx context.Context, entities []catalog.Entity, queues []broker.QueueInfo) ([]Reading, error) {
+	tallies := newTallies(entities)
+	relevant := slices.DeleteFunc(tallies.relevant(queues), func(q *broker.QueueInfo) bool { return tallies.of(q.Name).figure == 0 })
+	lacking := slices.DeleteFunc(slices.Clone(relevant), func(q *broker.QueueInfo) bool { return q.Unknown&broker.FigureUnacked == 0 })
+	if err := c.meter.readTotals(ctx, lacking); err != nil {
+		return nil, c.tr.Explain(countingSubject, err)
+	}
+	queuesOf := make(map[*Holdings][]*broker.QueueInfo, len(entities))
+	for _, queue := range relevant {
+		t := tallies.of(queue.Name)
+		t.add(queue)
+		queuesOf[t.to] = append(queuesOf[t.to], queue)
+	}
+	readings := make([]Reading, len(entities))
+	for i := range readings {
+		readings[i] = tallies.reading(&tallies.holdings[i], queuesOf[&tallies.holdings[i]])
+	}
+	return readings, nil
+}
+
 // Holdings says what each entity holds, for a plan. It takes no message.
 func (c *Counter) Holdings(ctx context.Context, entities []catalog.Entity) ([]Holdings, error) {
 	if err := c.tr.Tasks.Check(ctx); err != nil {

@@ -7,6 +7,7 @@ package count
 import (
 	"cmp"
 	"fmt"
+	"time"
 
 	"github.com/relbus/relbus/mapping"
 )
@@ -52,6 +53,16 @@ func (c Counts) Require(ref mapping.Ref, figures Figures) error {
 	}
 	return fmt.Errorf("%v: its messages cannot be counted: one of its queues does not answer, "+
 		"or it has sessions, which only the management API lists: check the broker's nodes and that API", ref)
+}
+
+// Reading is what a listing shows of an entity.
+type Reading struct {
+	Counts
+	// Oldest is the timestamp of its oldest ready or locked message. It is zero
+	// if there is none, or if some queue that may hold one does not tell.
+	Oldest time.Time
+	// Down names those of its queues that have no leader, or whose node is stopped.
+	Down []string
 }
 
 // Holdings is what deleting an entity would destroy or cut off. Locked and

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core/catalog"
@@ -111,6 +112,27 @@ func (t *tallies) inOrderOfFlow(queues []*broker.QueueInfo) (stages [][]*broker.
 		stages = append(stages, byRank[rank])
 	}
 	return stages
+}
+
+// reading completes an entity's sums with what else its queues show.
+func (t *tallies) reading(h *Holdings, queues []*broker.QueueInfo) Reading {
+	r, isAgeKnown := Reading{Counts: h.Counts}, h.Knows(Ready)
+	for _, queue := range queues {
+		if queue.Down {
+			r.Down = append(r.Down, queue.Name)
+		}
+		switch {
+		case t.of(queue.Name).figure != Ready || queue.Ready+queue.Unacked == 0:
+		case queue.Oldest.IsZero():
+			isAgeKnown = false
+		case r.Oldest.IsZero() || queue.Oldest.Before(r.Oldest):
+			r.Oldest = queue.Oldest
+		}
+	}
+	if !isAgeKnown {
+		r.Oldest = time.Time{}
+	}
+	return r
 }
 
 func served(h naming.Helper, owners map[string]*Holdings) *Holdings {

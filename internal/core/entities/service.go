@@ -28,6 +28,8 @@ import (
 	"github.com/relbus/relbus/routing"
 )
 
+const listingSubject = "listing entities"
+
 // Deps are the parts that managing entities stands on.
 type Deps struct {
 	Transport *transport.Transport
@@ -72,15 +74,28 @@ func (s *Service) Describe(ctx context.Context, ref mapping.Ref) (catalog.Entity
 // List returns every entity in the order of [mapping.Ref.Compare], whoever
 // created it, and the layout that they were found in. It needs the management API.
 func (s *Service) List(ctx context.Context) ([]catalog.Entity, routing.Layout, error) {
-	const subject = "listing entities"
 	if err := s.Catalog.SyncReadable(ctx); err != nil {
-		return nil, routing.Layout{}, s.tr.Explain(subject, err)
+		return nil, routing.Layout{}, s.tr.Explain(listingSubject, err)
 	}
 	layout, err := s.tr.Inspector.Layout(ctx)
 	if err != nil {
-		return nil, routing.Layout{}, s.tr.Explain(subject, err)
+		return nil, routing.Layout{}, s.tr.Explain(listingSubject, err)
 	}
 	return s.Finder.EntitiesIn(layout), layout, nil
+}
+
+// Snapshot is List with the statistics of the queues, and with the subscriptions that have lost their queue.
+func (s *Service) Snapshot(ctx context.Context) ([]catalog.Entity, broker.Snapshot, error) {
+	if err := s.Catalog.SyncReadable(ctx); err != nil {
+		return nil, broker.Snapshot{}, s.tr.Explain(listingSubject, err)
+	}
+	snapshot, err := s.tr.Inspector.Snapshot(ctx)
+	if err != nil {
+		return nil, broker.Snapshot{}, s.tr.Explain(listingSubject, err)
+	}
+	entities := append(s.Finder.EntitiesIn(snapshot.Layout), catalog.NewRemains(s.tr, s.Catalog).In(snapshot.Layout)...)
+	slices.SortFunc(entities, func(a, b catalog.Entity) int { return a.Compare(b.Ref) })
+	return entities, snapshot, nil
 }
 
 // Recorded lists the entities with stored settings, as of the last call that

@@ -1,4 +1,4 @@
-// Package status counts the messages and consumers of entities, and holds them to limits. It changes nothing.
+// Package status counts the messages and consumers of entities, holds them to limits, and gives an overview of all. It changes nothing.
 //
 // A monitor can rely on silence: a pattern that matches nothing is an error, and an unknown figure that has a limit is an alert.
 package status
