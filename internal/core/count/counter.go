@@ -17,7 +17,6 @@ import (
 	"github.com/relbus/relbus/internal/core/syncx"
 	"github.com/relbus/relbus/internal/core/transport"
 	"github.com/relbus/relbus/mapping"
-	"github.com/relbus/relbus/routing"
 )
 
 const (
@@ -144,29 +143,29 @@ func (c *Counter) Holdings(ctx context.Context, entities []catalog.Entity) ([]Ho
 	if err := c.tr.Tasks.Check(ctx); err != nil {
 		return nil, err
 	}
-	holdings, _, err := c.Weigh(ctx, entities, false)
-	return holdings, c.tr.Explain(countingSubject, err)
+	weighing, err := c.Weigh(ctx, entities, false)
+	return weighing.Holdings, c.tr.Explain(countingSubject, err)
 }
 
 // Weigh looks at every queue of the entities. With prove, each quorum queue that
-// seems empty must show that it is. It also reports whether an expired message could be stranded.
-func (c *Counter) Weigh(ctx context.Context, entities []catalog.Entity, prove bool) (holdings []Holdings, canStrand bool, err error) {
+// seems empty must show that it is.
+func (c *Counter) Weigh(ctx context.Context, entities []catalog.Entity, prove bool) (Weighing, error) {
 	queues, listed, err := c.meter.queuesOf(ctx, entities)
 	if err != nil {
-		return nil, false, err
+		return Weighing{}, err
 	}
 	tallies := newTallies(entities)
 	relevant := tallies.relevant(queues)
 	if listed {
 		if err := c.meter.readTotals(ctx, relevant); err != nil {
-			return nil, false, err
+			return Weighing{}, err
 		}
 	}
 	for _, stage := range tallies.inOrderOfFlow(relevant) {
 		if err := syncx.Parallel(ctx, stage, func(ctx context.Context, queue *broker.QueueInfo) error {
 			return c.meter.examine(ctx, queue, listed, prove)
 		}); err != nil {
-			return nil, false, err
+			return Weighing{}, err
 		}
 	}
 	for _, queue := range relevant {
@@ -178,10 +177,11 @@ func (c *Counter) Weigh(ctx context.Context, entities []catalog.Entity, prove bo
 			tallies.holdings[i].Doubt = "only the management API lists the sessions that the first release has left"
 		}
 	}
-	return tallies.holdings, listed && mayStrand(relevant, func(queue string) []routing.Binding {
-		bindings, _ := c.tr.Inspector.Bindings(ctx, queue) // With none, it may.
-		return bindings
-	}), nil
+	weighing := Weighing{Holdings: tallies.holdings, inspector: c.tr.Inspector}
+	if listed {
+		weighing.listed = relevant
+	}
+	return weighing, nil
 }
 
 // PurgeReady removes the messages that [Counts.Ready] counts, and says how many, also if it fails.

@@ -14,7 +14,6 @@ import (
 	"github.com/relbus/relbus/internal/core/storage"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/naming"
-	"github.com/relbus/relbus/routing"
 )
 
 // tallies says which count each queue adds to.
@@ -206,32 +205,4 @@ func (t tally) hold(queue *broker.QueueInfo) {
 	case queue.Unknown&broker.FigureUnacked != 0:
 		h.Doubt = cmp.Or(h.Doubt, fmt.Sprintf("only the management API shows the locked messages of queue %q", queue.Name))
 	}
-}
-
-// mayStrand reports whether a quorum queue's expired messages may lead nowhere,
-// in which case it keeps them where AMQP does not count them.
-func mayStrand(queues []*broker.QueueInfo, bindingsTo func(queue string) []routing.Binding) bool {
-	exists, deadExchanges := map[string]bool{}, map[string]bool{}
-	for _, queue := range queues {
-		exists[queue.Name] = true
-	}
-	for _, queue := range queues {
-		if !storage.IsQuorum(queue.Queue) || queue.Arguments["x-dead-letter-strategy"] != "at-least-once" {
-			continue
-		}
-		h, _ := naming.ParseHelper(queue.Name)
-		if h.Role != naming.RoleSchedule && h.Role != naming.RoleRetry {
-			exchange, _ := queue.Arguments["x-dead-letter-exchange"].(string)
-			deadExchanges[exchange] = true
-		} else if h.Role == naming.RoleRetry && !exists[h.Owner] {
-			return true
-		}
-	}
-	for exchange := range deadExchanges {
-		owner, ok := naming.ParseDeadLetterExchange(exchange)
-		if !ok || !slices.ContainsFunc(bindingsTo(naming.DeadLetterQueue(owner)), func(b routing.Binding) bool { return b.Source == exchange }) {
-			return true
-		}
-	}
-	return false
 }

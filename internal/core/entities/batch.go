@@ -33,9 +33,9 @@ func (c carefulDeleter) delete(ctx context.Context, all []*Deletion) error {
 	// After a lost connection, some are gone already.
 	all = slices.DeleteFunc(slices.Clone(all), func(d *Deletion) bool { return d.Deleted })
 	// No look sees all queues at one moment, so a message on its way from one to another can escape the first.
-	all, mayStrand, err := c.look(ctx, all, false)
+	all, first, err := c.look(ctx, all, false)
 	// Waiting is of no use if the caller would not spare a stranded message.
-	if err == nil && len(all) > 0 && mayStrand && c.keep(count.Holdings{Outgoing: 1}) {
+	if err == nil && len(all) > 0 && c.keep(count.Holdings{Outgoing: 1}) && first.MayStrand(ctx) {
 		err = c.Counter.AwaitTotals(ctx)
 	}
 	if err == nil {
@@ -58,34 +58,33 @@ func (c carefulDeleter) delete(ctx context.Context, all []*Deletion) error {
 }
 
 // look returns those that are not spared.
-func (c carefulDeleter) look(ctx context.Context, all []*Deletion, prove bool) (going []*Deletion, mayStrand bool, err error) {
+func (c carefulDeleter) look(ctx context.Context, all []*Deletion, prove bool) (going []*Deletion, seen count.Weighing, err error) {
 	if len(all) == 0 {
-		return nil, false, nil
+		return nil, seen, nil
 	}
 	var entities []catalog.Entity
 	ends := make([]int, len(all))
 	for i, d := range all {
 		together, err := c.goingWith(ctx, d.Entity)
 		if err != nil {
-			return nil, false, err
+			return nil, seen, err
 		}
 		entities = append(entities, together...)
 		ends[i] = len(entities)
 	}
-	holdings, mayStrand, err := c.Counter.Weigh(ctx, entities, prove)
-	if err != nil {
-		return nil, false, err
+	if seen, err = c.Counter.Weigh(ctx, entities, prove); err != nil {
+		return nil, seen, err
 	}
 	start := 0
 	for i, d := range all {
-		d.Holds = count.Sum(holdings[start:ends[i]])
+		d.Holds = count.Sum(seen.Holdings[start:ends[i]])
 		d.Holds.Subscriptions = ends[i] - start - 1
 		if d.Kept = c.keep(d.Holds); !d.Kept {
 			going = append(going, d)
 		}
 		start = ends[i]
 	}
-	return going, mayStrand, nil
+	return going, seen, nil
 }
 
 // MayShareALook reports whether entities can be given to [Service.DeleteEachUnless] together. What a
