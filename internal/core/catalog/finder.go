@@ -76,10 +76,11 @@ func (f Finder) EntitiesIn(layout routing.Layout) []Entity {
 	return entities
 }
 
-// SubscriptionsOf lists a topic's subscriptions. If the broker cannot list them, it returns the stored ones with the error.
+// SubscriptionsOf lists a topic's subscriptions, with those that have lost their queue.
+// If the broker cannot list them, it returns the stored ones with the error.
 func (f Finder) SubscriptionsOf(ctx context.Context, topic string) (subscriptions []Entity, err error) {
 	layout, err := f.tr.Inspector.Layout(ctx)
-	for _, e := range f.EntitiesIn(layout) {
+	for _, e := range append(f.EntitiesIn(layout), Remains(f).certainIn(layout)...) {
 		if e.Topic == topic && f.catalog.Stored(e.Ref) == nil {
 			subscriptions = append(subscriptions, e)
 		}

@@ -22,6 +22,25 @@ func NewRemains(tr *transport.Transport, catalog *Catalog) Remains { return Rema
 
 // In lists those of a layout.
 func (r Remains) In(layout routing.Layout) (lost []Entity) {
+	for _, refs := range candidatesIn(layout) { // The name can fit several topics. A record says which.
+		stored := slices.IndexFunc(refs, func(ref mapping.Ref) bool { return r.catalog.Stored(ref) != nil })
+		lost = append(lost, r.entity(refs[max(stored, 0)]))
+	}
+	return lost
+}
+
+// certainIn lists those that can be nobody else's, so that deleting their topic takes no other entity's dead letters.
+func (r Remains) certainIn(layout routing.Layout) (lost []Entity) {
+	for _, refs := range candidatesIn(layout) {
+		if owner := r.catalog.OwnerOf(refs[0].Queue()); len(refs) == 1 && (owner == nil || owner.Ref == refs[0]) {
+			lost = append(lost, r.entity(refs[0]))
+		}
+	}
+	return lost
+}
+
+// candidatesIn lists, for each dead-letter exchange that has lost its queue, the subscriptions whose it may be.
+func candidatesIn(layout routing.Layout) (candidates [][]mapping.Ref) {
 	isExchange, isQueue := map[string]bool{}, map[string]bool{}
 	for _, exchange := range layout.Exchanges {
 		isExchange[exchange.Name] = true
@@ -41,12 +60,11 @@ func (r Remains) In(layout routing.Layout) (lost []Entity) {
 				refs = append(refs, mapping.SubscriptionRef(topic, name))
 			}
 		}
-		if len(refs) > 0 { // The name can fit several topics. A record says which.
-			stored := slices.IndexFunc(refs, func(ref mapping.Ref) bool { return r.catalog.Stored(ref) != nil })
-			lost = append(lost, r.entity(refs[max(stored, 0)]))
+		if len(refs) > 0 {
+			candidates = append(candidates, refs)
 		}
 	}
-	return lost
+	return candidates
 }
 
 // Find asks after one, by AMQP alone.

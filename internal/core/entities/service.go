@@ -280,16 +280,11 @@ func (s *Service) goingWith(ctx context.Context, e catalog.Entity) ([]catalog.En
 	if e.Kind != mapping.KindTopic {
 		return entities, nil
 	}
-	layout, err := s.tr.Inspector.Layout(ctx)
+	subscriptions, err := s.Finder.SubscriptionsOf(ctx, e.Name)
 	if err != nil && !errors.Is(err, broker.ErrNoManagement) { // Without a listing, only recorded ones are deleted.
 		return nil, err
 	}
-	for _, other := range slices.Concat(s.Finder.EntitiesIn(layout), s.Recorded()) {
-		if other.Topic == e.Name && !slices.ContainsFunc(entities, func(e catalog.Entity) bool { return e.Ref == other.Ref }) {
-			entities = append(entities, other)
-		}
-	}
-	return entities, nil
+	return append(entities, subscriptions...), nil
 }
 
 // change runs do while no other client changes entities, on an up-to-date catalog.
