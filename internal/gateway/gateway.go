@@ -1,5 +1,5 @@
 // Package gateway lets Azure's Service Bus SDKs use a relbus bus. It only puts the parts together: package port takes
-// the connections, bus speaks AMQP 1.0, atom the admin protocol, and auth decides who may do what.
+// the connections, bus speaks AMQP 1.0, atom the admin protocol, auth decides who may do what, and meter counts.
 //
 // A gateway holds no message that the broker does not, so several can serve one broker.
 package gateway
@@ -9,13 +9,18 @@ import (
 	"context"
 	"crypto/tls"
 	"log/slog"
+	"net"
 	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/relbus/relbus/internal/core"
 	"github.com/relbus/relbus/internal/gateway/atom"
 	"github.com/relbus/relbus/internal/gateway/auth"
 	"github.com/relbus/relbus/internal/gateway/bus"
+	"github.com/relbus/relbus/internal/gateway/meter"
 	"github.com/relbus/relbus/internal/gateway/port"
+	"github.com/relbus/relbus/internal/gateway/server"
 )
 
 const (
@@ -34,6 +39,8 @@ type Config struct {
 	// MaxConnections limits those that speak AMQP.
 	MaxConnections int
 	Log            *slog.Logger
+	// Metrics is given the gateway's metrics. If it is nil, nothing is counted.
+	Metrics *prometheus.Registry
 }
 
 // Gateway is one that runs.
@@ -48,9 +55,15 @@ func Start(c Config, listeners ...port.Listener) *Gateway {
 	amqp := bus.New(bus.Config{Bus: c.Bus, Keys: c.Keys, Log: log, Limits: bus.Limits{Connections: connections}})
 	// No name in Azure starts with "-", so the probes hide no entity.
 	probes := map[string]http.Handler{"/-/healthy": http.HandlerFunc(healthy), "/-/ready": &readiness{ping: c.Bus.Ping, log: log}}
-	return &Gateway{amqp: amqp, ports: port.Start(port.Config{
+	ports := port.Config{
 		AMQP: amqp.Serve, HTTP: atom.NewHandler(c.Bus, c.Keys, log), Probes: probes, TLS: c.TLS, MaxSockets: connections + spareSockets, Log: log,
-	}, listeners...)}
+	}
+	if c.Metrics != nil {
+		m := meter.New(c.Metrics, amqp.Connections)
+		ports.AMQP = func(ctx context.Context, conn net.Conn) { amqp.Serve(server.WithObserver(ctx, m), conn) }
+		ports.HTTP, ports.Refused = m.Admin(ports.HTTP), m.Refused
+	}
+	return &Gateway{amqp: amqp, ports: port.Start(ports, listeners...)}
 }
 
 // Shutdown closes the ports, lets the work in hand finish, and tells the clients to connect again. When ctx ends it cuts

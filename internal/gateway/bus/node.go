@@ -84,6 +84,7 @@ func (n requestNode) answer(link *server.Link, d server.Delivery) codec.Composit
 	status := codec.Map{{Key: n.statusKeys[0], Value: result.status}, {Key: n.statusKeys[1], Value: http.StatusText(int(result.status))}}
 	if err != nil {
 		fault := faultOf(err)
+		link.ReportFailure(fault)
 		n.complain(levelOf(fault), "request failed", "address", n.address.path, "operation", fmt.Sprintf("%.100s", r.text("operation")), "error", fault)
 		status = codec.Map{{Key: n.statusKeys[0], Value: statusOf(fault)}, {Key: n.statusKeys[1], Value: fault.Description}, {Key: n.statusKeys[2], Value: fault.Condition}}
 	}

@@ -33,7 +33,7 @@ const (
 	amqpHeader    = 'A'  // Of "AMQP". No HTTP method that is served starts so.
 )
 
-// Config configures a Server. Only TLS and Probes may be nil.
+// Config configures a Server. Only TLS, Probes and Refused may be nil.
 type Config struct {
 	// AMQP serves a byte stream that starts with AMQP's header, and closes it. It must return when ctx ends.
 	AMQP func(ctx context.Context, conn net.Conn)
@@ -44,7 +44,19 @@ type Config struct {
 	// MaxSockets limits those of all ports together. One more is closed at once.
 	MaxSockets int
 	Log        *slog.Logger
+	// Refused is told of each socket that is turned away.
+	Refused func(Refusal)
 }
+
+// Refusal is why a socket was turned away.
+type Refusal string
+
+// The refusals.
+const (
+	TooManySockets Refusal = "limit"
+	// BadGreeting is a failed handshake of TLS or a WebSocket, or TLS on one side only.
+	BadGreeting Refusal = "greeting"
+)
 
 // Listener is a port, and whether it takes more than probes without TLS.
 type Listener struct {
@@ -120,7 +132,7 @@ func (s *Server) accept(l Listener) {
 				s.serve(conn, l.AllowsPlaintext)
 			})
 		default:
-			s.complain("connection refused", conn.RemoteAddr(), errors.New("there are too many sockets: raise --max-connections, or add a gateway"))
+			s.refuse(TooManySockets, conn.RemoteAddr(), errors.New("there are too many sockets: raise --max-connections, or add a gateway"))
 			_ = conn.Close()
 		}
 	}
@@ -135,7 +147,7 @@ func (s *Server) serve(socket net.Conn, allowsPlaintext bool) {
 	switch {
 	case errors.Is(err, errSilent):
 	case err != nil:
-		s.complain("connection refused", socket.RemoteAddr(), err)
+		s.refuse(BadGreeting, socket.RemoteAddr(), err)
 	case st.first == amqpHeader:
 		s.config.AMQP(s.serving, st)
 	case s.toHTTP.give(st):
@@ -198,11 +210,18 @@ func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request, st *stre
 	// A page of any origin may connect: access is by a token inside AMQP, which a browser never adds by itself.
 	ws, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{"amqp", "AMQPWSB10"}, OriginPatterns: []string{"*"}})
 	if err != nil {
-		s.complain("connection refused", st.RemoteAddr(), err)
+		s.refuse(BadGreeting, st.RemoteAddr(), err)
 		return
 	}
 	defer ws.CloseNow() //nolint:errcheck // It may be closed already.
 	s.config.AMQP(s.serving, tunnel{websocket.NetConn(s.serving, ws, websocket.MessageBinary), st})
+}
+
+func (s *Server) refuse(reason Refusal, remote net.Addr, err error) {
+	if s.config.Refused != nil {
+		s.config.Refused(reason)
+	}
+	s.complain("connection refused", remote, err)
 }
 
 func (s *Server) complain(message string, remote net.Addr, err error) {

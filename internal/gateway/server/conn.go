@@ -67,6 +67,8 @@ type Conn struct {
 	config Config
 	socket net.Conn
 	reader *bufio.Reader
+	// observer is nil unless the context of Serve has one.
+	observer Observer
 	// handlers counts the calls of Handler.Serve.
 	handlers sync.WaitGroup
 
@@ -107,7 +109,10 @@ func NewConn(socket net.Conn, config Config) *Conn {
 
 // Serve runs the connection, and closes the socket. It returns when every link's handler has, with nil
 // if the peer said goodbye and had no complaint. If ctx ends, the connection is cut.
-func (c *Conn) Serve(ctx context.Context) error {
+func (c *Conn) Serve(ctx context.Context) (err error) {
+	if c.observer, _ = ctx.Value(observerKey{}).(Observer); c.observer != nil {
+		defer func() { c.observer.Ended(err) }()
+	}
 	defer context.AfterFunc(ctx, func() { c.cut(context.Cause(ctx)) })()
 	c.mu.Lock()
 	c.deadline = time.AfterFunc(c.config.TimeToAuthenticate, c.checkDeadline)
@@ -116,7 +121,7 @@ func (c *Conn) Serve(ctx context.Context) error {
 	var writer sync.WaitGroup
 	writer.Go(c.write)
 
-	err := c.read()
+	err = c.read()
 	fault, isFault := errors.AsType[*codec.Error](err)
 	c.mu.Lock()
 	if isFault {
@@ -124,7 +129,7 @@ func (c *Conn) Serve(ctx context.Context) error {
 	}
 	c.endLocked(err)
 	c.mu.Unlock()
-	if isFault || errors.Is(err, errHandshake) {
+	if isFault || errors.Is(err, ErrHandshake) {
 		c.linger()
 	}
 	// The answer to a close comes last, so that the peer knows that all it asked for is done.

@@ -13,10 +13,10 @@ import (
 // maxSASLFrameSize leaves room for a long password.
 const maxSASLFrameSize = 4 << 10
 
-var (
-	mechanisms   = []codec.Symbol{"MSSBCBS", "PLAIN", "ANONYMOUS", "EXTERNAL"}
-	errHandshake = errors.New("the handshake has failed")
-)
+var mechanisms = []codec.Symbol{"MSSBCBS", "PLAIN", "ANONYMOUS", "EXTERNAL"}
+
+// ErrHandshake is the end of a connection that speaks another protocol, or whose login is refused.
+var ErrHandshake = errors.New("the handshake has failed")
 
 // handshake exchanges the protocol headers, with SASL in between if the peer asks for it.
 func handshake(r io.Reader, send func([]byte), handler Handler) error {
@@ -34,7 +34,7 @@ func handshake(r io.Reader, send func([]byte), handler Handler) error {
 	}
 	send([]byte(codec.HeaderAMQP))
 	if header != codec.HeaderAMQP {
-		return fmt.Errorf("%w: the peer began with %q, and this is AMQP 1.0: a RabbitMQ client connects to the broker itself", errHandshake, header)
+		return fmt.Errorf("%w: the peer began with %q, and this is AMQP 1.0: a RabbitMQ client connects to the broker itself", ErrHandshake, header)
 	}
 	return nil
 }
@@ -53,7 +53,7 @@ func negotiate(r io.Reader, send func([]byte), handler Handler) error {
 	}
 	outcome := &codec.SASLOutcome{}
 	if err = login(frame.Body, handler); err != nil {
-		outcome.Code, err = 1, fmt.Errorf("%w: %s", errHandshake, err.Error())
+		outcome.Code, err = 1, fmt.Errorf("%w: %s", ErrHandshake, err.Error())
 	}
 	send(codec.AppendFrame(nil, codec.Frame{IsSASL: true, Body: outcome}))
 	return err

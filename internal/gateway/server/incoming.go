@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"time"
 
 	"github.com/relbus/relbus/internal/gateway/codec"
 )
@@ -33,6 +34,8 @@ type Delivery struct {
 	// State is nil unless the delivery is part of a transaction.
 	State   codec.Composite
 	Payload []byte
+	// Arrived is when its last frame came. It is set only for an [Observer].
+	Arrived time.Time
 
 	id uint32
 }
@@ -44,6 +47,7 @@ func (in *Incoming) Receive() []Delivery { return in.deliveries.await(in.Link) }
 // Settle gives deliveries their outcome, and the peer credit for more.
 // If a presettled one is rejected, the link is closed, since the peer would not learn of it otherwise.
 func (in *Incoming) Settle(state codec.Composite, deliveries ...Delivery) {
+	in.observer.Settled(state, deliveries)
 	in.conn.mu.Lock()
 	defer in.conn.mu.Unlock()
 	ids := make([]uint32, 0, len(deliveries))
@@ -124,6 +128,7 @@ func (in *Incoming) receiveLocked(peer *codec.Transfer, payload []byte) error {
 	in.unsettled++
 	c.unanswered++
 	c.held += len(d.Payload)
+	d.Arrived = c.arrival()
 	in.deliveries.addLocked(*d)
 	return nil
 }

@@ -15,11 +15,12 @@ type Link struct {
 	// Request is the peer's attach. It never changes.
 	Request *codec.Attach
 
-	conn    *Conn
-	session *session
-	handle  uint32
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
+	conn     *Conn
+	session  *session
+	handle   uint32
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	observer LinkObserver
 	// One of these is set, as the peer's role has it.
 	incoming *Incoming
 	outgoing *Outgoing
@@ -34,13 +35,16 @@ type Link struct {
 }
 
 func newLink(s *session, peer *codec.Attach) *Link {
-	l := &Link{Request: peer, conn: s.conn, session: s, handle: s.handles.take()}
+	l := &Link{Request: peer, conn: s.conn, session: s, handle: s.handles.take(), observer: unobserved{}}
 	l.ctx, l.cancel = context.WithCancelCause(context.Background())
 	if peer.IsReceiver {
 		l.outgoing = &Outgoing{Link: l, wake: make(chan struct{}, 1), outcomes: newInbox[Outcome]()}
 	} else {
 		l.incoming = &Incoming{Link: l, deliveries: newInbox[Delivery]()}
 		l.deliveryCount = orZero(peer.InitialDeliveryCount)
+	}
+	if observer := s.conn.observer; observer != nil {
+		l.observer = observer.Attached(l)
 	}
 	return l
 }
@@ -66,6 +70,9 @@ func (l *Link) Close(fault *codec.Error) {
 	defer l.conn.mu.Unlock()
 	l.stopLocked(fault)
 }
+
+// ReportFailure tells the connection's [Observer] of a fault that the handler has told the peer in a message.
+func (l *Link) ReportFailure(fault *codec.Error) { l.observer.Failed(fault) }
 
 // AwaitPresettled waits until the handlers have dealt with the outcomes that the peer has given so far, on any
 // link of the connection, without waiting for an answer. Such a peer expects its next request to find them done.
@@ -156,6 +163,7 @@ func (l *Link) finishLocked(err error) {
 	if !isFault && err != nil && errors.Is(cause, err) && !errors.Is(cause, errLeft) {
 		fault = codec.Errorf(codec.InternalError, "%v", err)
 	}
+	l.observer.Detached(fault)
 	if !l.isAccepted {
 		l.answerLocked(&codec.Attach{})
 	}

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"math"
+	"time"
 
 	"github.com/relbus/relbus/internal/gateway/codec"
 )
@@ -47,6 +48,8 @@ type Outcome struct {
 	Tag Tag
 	// State is nil if the peer has settled the delivery without one.
 	State codec.Composite
+	// Arrived is set only for an [Observer].
+	Arrived time.Time
 
 	id uint32
 	// presettled is its number in Conn.presettled, or 0 if the peer waits for an answer.
@@ -109,10 +112,11 @@ func (out *Outgoing) drainedLocked() {
 
 // Send writes messages for which there was demand, as fast as the peer reads, and keeps no payload. It returns how many it has
 // written, which is fewer only if the link has ended. If the peer has taken credit back meanwhile, they count as under way by then.
-func (out *Outgoing) Send(messages []Message, presettled bool) int {
+func (out *Outgoing) Send(messages []Message, presettled bool) (written int) {
 	c, s := out.conn, out.session
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	defer func() { out.observer.Sent(messages[:written]) }()
 	for i, m := range messages {
 		for s.isSending && out.ctx.Err() == nil {
 			c.changed.Wait()
@@ -174,6 +178,7 @@ func (out *Outgoing) Outcomes() []Outcome { return out.outcomes.await(out.Link) 
 
 // Answer settles the deliveries of outcomes, with the state that they have in the end.
 func (out *Outgoing) Answer(state codec.Composite, outcomes ...Outcome) {
+	out.observer.Answered(state, outcomes)
 	out.conn.mu.Lock()
 	defer out.conn.mu.Unlock()
 	ids := make([]uint32, 0, len(outcomes))
@@ -188,6 +193,7 @@ func (out *Outgoing) Answer(state codec.Composite, outcomes ...Outcome) {
 
 // Hold answers an outcome with a state that is not final. The peer may give the delivery another outcome until [Outgoing.Conclude].
 func (out *Outgoing) Hold(state codec.Composite, o Outcome) {
+	out.observer.Answered(state, []Outcome{o})
 	out.conn.mu.Lock()
 	defer out.conn.mu.Unlock()
 	if o.presettled == 0 && !out.hasLeft {
@@ -246,7 +252,7 @@ func (out *Outgoing) creditLocked(peer *codec.Flow) {
 
 func (out *Outgoing) outcomeLocked(id uint32, peer *codec.Disposition) {
 	c, s := out.conn, out.session
-	o := Outcome{Tag: s.unsettled[id].tag, State: peer.State, id: id}
+	o := Outcome{Tag: s.unsettled[id].tag, State: peer.State, Arrived: c.arrival(), id: id}
 	delete(s.unsettled, id)
 	out.unsettled--
 	if out.ctx.Err() != nil {
