@@ -8,6 +8,8 @@ type Gateway struct {
 	CAFile string `json:"caFile,omitempty"`
 	// Listen has the addresses, with the ports that were chosen for port 0.
 	Listen []string `json:"listen"`
+	// Metrics is the URL for Prometheus, if metrics are served.
+	Metrics string `json:"metrics,omitempty"`
 	// Broker has no password.
 	Broker string `json:"broker"`
 }

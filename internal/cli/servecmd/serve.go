@@ -5,9 +5,11 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 
 	"github.com/relbus/relbus/internal/cli/command"
+	"github.com/relbus/relbus/internal/cli/metricscmd"
 	"github.com/relbus/relbus/internal/cli/topologycmd"
 	"github.com/relbus/relbus/internal/core"
 	"github.com/relbus/relbus/internal/gateway"
@@ -28,6 +30,8 @@ type serveFlags struct {
 	drainTimeout   command.Duration
 	maxConnections int
 	logLevel       slog.Level
+	// metricsAddress is nil unless metrics are to be served.
+	metricsAddress *string
 }
 
 // Serve returns the command that runs the gateway.
@@ -70,6 +74,7 @@ Logs go to stderr; --json makes them JSON. On SIGTERM or Ctrl-C it lets the work
 	flags.Var(&f.drainTimeout, "drain-timeout", "how long the work in hand may take to finish at the end")
 	flags.IntVar(&f.maxConnections, "max-connections", gateway.DefaultMaxConnections, "the most AMQP connections at once")
 	flags.Func("log-level", "the least `LEVEL` to log: debug, info, warn or error (default info)", func(text string) error { return f.logLevel.UnmarshalText([]byte(text)) })
+	command.AddOptionalString(cmd, &f.metricsAddress, "metrics-listen", "serve /metrics for Prometheus at this `ADDRESS`, with no login")
 	f.topology.AddFlags(cmd, "first create or update the entities in this `FILE`, in any format that 'relbus check' reads")
 	env.AddJSONFlag(cmd)
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
@@ -84,6 +89,13 @@ func serve(ctx context.Context, env *command.Env, f *serveFlags) error {
 		return err
 	}
 	defer a.close()
+	var metricsPort *metricscmd.Port
+	if f.metricsAddress != nil {
+		if metricsPort, err = metricscmd.Listen(ctx, "--metrics-listen", *f.metricsAddress); err != nil {
+			return err
+		}
+		defer metricsPort.Close() // After the drain, so that it can be watched.
+	}
 	notesAsLogs := slog.NewLogLogger(log.Handler(), slog.LevelWarn).Writer()
 	entities, err := f.topology.Read(ctx, command.NewEnv(env.Stdin, notesAsLogs, notesAsLogs, env.Getenv))
 	if err != nil {
@@ -106,8 +118,13 @@ func serve(ctx context.Context, env *command.Env, f *serveFlags) error {
 			log.Warn("clients may connect without TLS, and then their tokens and messages can be read on the network", "listen", l.Addr().String())
 		}
 	}
+	config := gateway.Config{Bus: bus, Keys: a.keys, TLS: a.tls, MaxConnections: f.maxConnections, Log: log}
+	if metricsPort != nil {
+		config.Metrics, ready.Metrics = prometheus.NewRegistry(), metricsPort.URL()
+		metricsPort.Serve(env.Conn(), config.Metrics, log)
+	}
 	log.Info("ready", "listen", ready.Listen, "broker", ready.Broker)
-	g := gateway.Start(gateway.Config{Bus: bus, Keys: a.keys, TLS: a.tls, MaxConnections: f.maxConnections, Log: log}, a.listeners...)
+	g := gateway.Start(config, a.listeners...)
 	if err = announce(env, ready); err == nil {
 		<-ctx.Done()
 	}
@@ -135,6 +152,9 @@ func announce(env *command.Env, g view.Gateway) error {
 		return env.Stdout.PrintJSONLine(g)
 	}
 	env.Printf("Serving %s on %s.\n", g.Broker, g.Listen)
+	if g.Metrics != "" {
+		env.Printf("Metrics are at %s\n", g.Metrics)
+	}
 	if g.ConnectionString != "" {
 		env.Printf("\nThe connection string:\n\n  %s\n", g.ConnectionString)
 	}
