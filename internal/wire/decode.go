@@ -153,8 +153,8 @@ func Returns(m *broker.Message) int64 {
 
 // Accepted reports whether the rules of queue have already run on m.
 func Accepted(m *broker.Message, queue string) bool {
-	name, _ := m.Headers[acceptedHeader].(string)
-	return name == queue
+	name, isMarked := m.Headers[acceptedHeader].(string)
+	return isMarked && name == queue
 }
 
 // ForRules gives what a rule can see of m.

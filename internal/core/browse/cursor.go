@@ -195,7 +195,7 @@ func (c *Cursor) TakeReturns(ctx context.Context, each func([]broker.Delivery)) 
 	const oneByOne = 4
 	lastRun, _ := c.queues.returnRuns.Get(c.queue)
 	expected := lastRun - len(c.kept)
-	for taken := 0; c.inReturns && taken < MaxPeekDepth; {
+	for taken := 0; c.inReturns && taken < MaxScanDepth; {
 		n := 1
 		if taken < expected {
 			n = expected - taken

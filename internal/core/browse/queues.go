@@ -29,6 +29,8 @@ const (
 	maxBatch, maxBatchBytes = 16 * BatchSize, 16 << 20
 	// MaxPeekDepth is how far into a queue a peek looks: each takes the messages up to the last one that it shows.
 	MaxPeekDepth = 100_000
+	// MaxScanDepth is how far a search looks into a queue whose order matters. It is the longest run of returns that a Cursor keeps in order.
+	MaxScanDepth = 300_000
 	// MaxHeld bounds the messages that are taken whole, to be sorted or examined.
 	MaxHeld = 50_000
 	// QuietTime is how long a cursor waits for a delivery before it asks whether any is left.

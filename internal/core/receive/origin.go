@@ -125,6 +125,21 @@ func (o *origin) owns(m *broker.Message) bool {
 	return id == o.session.ID()
 }
 
+// asDelivered returns m as a receiver would get it, or nil if it would get nothing.
+func (o *origin) asDelivered(ctx context.Context, e *catalog.Entry, m *broker.Message, arrived admission.Arrival) (*broker.Message, error) {
+	if o.isDeadLetters && o.Gate.IsStray(ctx, m, arrived) {
+		return nil, nil //nolint:nilnil // Getting nothing is no error.
+	}
+	if o.isDeadLetters || !admission.IsNeeded(e, m) {
+		return m, nil
+	}
+	verdict, err := o.Gate.Admit(ctx, o.ref, m, arrived)
+	if len(verdict.Copies) == 0 {
+		return nil, err
+	}
+	return verdict.Copies[0], nil
+}
+
 // draft copies a message with all that we know of it.
 func (o *origin) draft(m *unackedMessage) *wire.Draft {
 	if o.isDeadLetters {

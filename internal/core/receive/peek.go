@@ -195,16 +195,9 @@ func (p *peek) consider(ctx context.Context, m *broker.Message, attempts uint32,
 	if p.look.missing() == 0 || isEarly || !o.owns(m) || !p.look.isNew(wire.Sequence(m)) {
 		return nil
 	}
-	if o.isDeadLetters && o.Gate.IsStray(ctx, m, p.began) {
-		return nil
+	shown, err := o.asDelivered(ctx, p.entry, m, p.began)
+	if shown != nil {
+		p.look.add(newReceived(p.entry, shown, attemptsAs(shown, m, attempts), deferred))
 	}
-	if !o.isDeadLetters && admission.IsNeeded(p.entry, m) {
-		verdict, err := o.Gate.Admit(ctx, o.ref, m, p.began)
-		if len(verdict.Copies) == 0 {
-			return err
-		}
-		m, attempts = verdict.Copies[0], attemptsAs(verdict.Copies[0], m, attempts)
-	}
-	p.look.add(newReceived(p.entry, m, attempts, deferred))
-	return nil
+	return err
 }

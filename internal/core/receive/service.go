@@ -1,6 +1,7 @@
 package receive
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	"github.com/relbus/relbus/internal/core/deferral"
 	"github.com/relbus/relbus/internal/core/delay"
 	"github.com/relbus/relbus/internal/core/dlq"
+	"github.com/relbus/relbus/internal/core/names"
 	"github.com/relbus/relbus/internal/core/policies"
 	"github.com/relbus/relbus/internal/core/send"
 	"github.com/relbus/relbus/internal/core/storage"
@@ -123,6 +125,19 @@ func (s *Service) NewSessionReceiver(ref mapping.Ref, session Session, wake chan
 	channel.source = session
 	c.inventory.attach(channel, nil)
 	return SessionReceiver{newReceiver(c, options)}
+}
+
+// Scan passes visit the messages in one part of an entity, and leaves them there with no delivery counted. It
+// holds a batch at a time, and ends at visit's first error. It does not see the messages that receivers hold, except those of sessions.
+func (s *Service) Scan(ctx context.Context, ref mapping.Ref, part Part, options ScanOptions, visit func(Received) error) error {
+	if err := cmp.Or(s.deps.Transport.Tasks.Check(ctx), ref.Check()); err != nil {
+		return err
+	}
+	o := &origin{Deps: &s.deps, ref: ref, queue: ref.Queue(), isDeadLetters: part == Dead, defaults: catalog.DefaultEntry(ref)}
+	if part == Dead {
+		o.queue = names.DeadQueue(ref)
+	}
+	return (&scan{origin: o, part: part, options: options, visit: visit}).run(ctx)
 }
 
 // KeepAliveEvery is how often one who waits for an entity's messages must call Prepare, or 0.

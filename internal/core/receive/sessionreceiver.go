@@ -41,6 +41,8 @@ type Look struct {
 	// Missing says how many more messages it wants.
 	Missing  func() int
 	Consider func(*broker.Message) error
+	// StepTimeout limits each wait, unless it is 0.
+	StepTimeout time.Duration
 }
 
 // SessionReceiver is a session's Receiver, with the calls by which the [Session] runs it.
