@@ -5,7 +5,11 @@
 package core
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -82,7 +86,7 @@ func New(config transport.Config) *Bus {
 		Transport: tr, Policies: limits, Store: store, Catalog: b.catalog, Usage: usage,
 		Gate: gate, Queues: b.Queues, Delays: delays, DeadLetters: b.DeadLetters, Relays: b.Senders.Relays, Sessions: sessions{b},
 	})
-	b.Sessions = session.NewService(session.Deps{Usage: usage, Receivers: b.Receivers, Deps: keeper.Deps{
+	b.Sessions = session.NewService(session.Deps{Client: clientName(config.Name), Usage: usage, Receivers: b.Receivers, Deps: keeper.Deps{
 		Deps:     shelf.Deps{Transport: tr, Store: store, Queues: b.Queues, Budget: shelf.NewBudget(session.BodyMemory)},
 		Policies: limits, Catalog: b.catalog, Gate: gate, DeadLetters: b.DeadLetters,
 	}})
@@ -93,6 +97,12 @@ func New(config transport.Config) *Bus {
 	})
 	b.Health, b.Inbox, b.Outbox = health.NewChecker(tr, b.catalog), reply.NewInbox(tr), reply.NewOutbox(tr)
 	return b
+}
+
+// clientName tells an operator where to find a client.
+func clientName(application string) string {
+	host, _ := os.Hostname()
+	return fmt.Sprintf("%s (%s, pid %d)", cmp.Or(application, filepath.Base(os.Args[0])), cmp.Or(host, "unknown host"), os.Getpid())
 }
 
 // Ping checks that the broker answers, and lets the user into the virtual host.

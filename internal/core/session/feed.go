@@ -10,6 +10,7 @@ import (
 	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/core/receive"
 	"github.com/relbus/relbus/internal/core/session/protocol"
+	"github.com/relbus/relbus/internal/core/syncx"
 )
 
 // feed is a Session as its receiver sees it.
@@ -68,7 +69,9 @@ func (f *feed) Browse(ctx context.Context, look receive.Look) error {
 func browse(ctx context.Context, do func(context.Context, protocol.Request) (protocol.Reply, error), look receive.Look) error {
 	for after, seen := int64(math.MinInt64), 0; look.Missing() > 0; {
 		// Ask for no more than is needed, until it turns out that there is a way to go.
-		reply, err := do(ctx, protocol.Request{Op: protocol.Peek, After: after, Count: min(max(look.Missing(), seen/2), receive.MaxReceive)})
+		step, cancel := syncx.Within(ctx, look.StepTimeout)
+		reply, err := do(step, protocol.Request{Op: protocol.Peek, After: after, Count: min(max(look.Missing(), seen/2), receive.MaxReceive)})
+		cancel()
 		if err != nil || reply.Count == 0 {
 			return err
 		}

@@ -37,7 +37,7 @@ func newHost(k *keeper.Keeper, box *mailbox.Mailbox, tr *transport.Transport) *h
 }
 
 // run lasts until the keeper fails, or has drained after leaving is closed. It calls began once it can handle frames.
-func (h *host) run(ctx context.Context, own *calls, leaving <-chan struct{}, began func()) error {
+func (h *host) run(ctx context.Context, own *calls, client protocol.Text, leaving <-chan struct{}, began func()) error {
 	term, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	h.term = term
@@ -46,6 +46,7 @@ func (h *host) run(ctx context.Context, own *calls, leaving <-chan struct{}, beg
 
 	local := newRoute(true)
 	peer := h.keeper.Attach(h.mailbox.Address, func(reply protocol.Reply) { own.deliver(local, reply) }, own.attach(local))
+	peer.Introduce(client)
 	h.tasks.Go(func() {
 		_ = local.outbox.Run(term, nil, func(requests []protocol.Request) error { // It ends only with the term.
 			peer.Handle(requests)
@@ -112,6 +113,7 @@ func (h *host) welcomeLocked(f *mailbox.Frame) {
 	ctx, stop := context.WithCancel(h.term)
 	replies := mailbox.NewOutbox[protocol.Reply]()
 	g := &guest{mailbox.Link{Mailbox: h.mailbox, Peer: f.From, Number: f.Link}, h.keeper.Attach(f.From, replies.Add, f.Requests), stop}
+	g.peer.Introduce(f.Client)
 	g.Receive(f)
 	if earlier := h.guests[f.From]; earlier != nil {
 		earlier.stop()

@@ -193,7 +193,7 @@ func (m *member) elect(ctx context.Context) (err error) {
 func (m *member) keep(ctx context.Context) error {
 	h := newHost(keeper.New(m.deps.Deps, m.ref, m.lock), m.mailbox, m.tr)
 	run := func(ctx context.Context) error {
-		return h.run(ctx, m.calls, m.leaving, func() {
+		return h.run(ctx, m.calls, protocol.Text(m.deps.Client), m.leaving, func() {
 			m.mu.Lock()
 			defer m.mu.Unlock()
 			m.detachLocked(m.uplink)
@@ -256,7 +256,7 @@ func (m *member) attachLocked(ctx context.Context, group *errgroup.Group, keeper
 		send := func(requests []protocol.Request) error {
 			return up.Send(ctx, mailbox.Frame{Kind: mailbox.Requests, Requests: requests})
 		}
-		if send(first) == nil {
+		if up.Send(ctx, mailbox.Frame{Kind: mailbox.Requests, Client: protocol.Text(m.deps.Client), Requests: first}) == nil {
 			ticker := time.NewTicker(beat(m.tr))
 			defer ticker.Stop()
 			_ = up.route.outbox.Run(ctx, ticker.C, send) // Whatever the cause, the next link repeats what this one has left unanswered.

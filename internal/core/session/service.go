@@ -45,6 +45,8 @@ type Deps struct {
 	keeper.Deps
 	Usage     *catalog.Usage
 	Receivers *receive.Service
+	// Client is what operators see as the owner of this client's sessions.
+	Client string
 }
 
 // Service accepts and lists a client's sessions.
@@ -171,10 +173,17 @@ func (s *Service) List(ctx context.Context, ref mapping.Ref, stateAfter *time.Ti
 
 // Browse is [receive.Sessions.Browse].
 func (s *Service) Browse(ctx context.Context, ref mapping.Ref, look receive.Look, lookIntoQueue func() error) error {
-	if hasLooked, err := s.rosters.unlessMade(ctx, ref.Queue(), lookIntoQueue); hasLooked || err != nil {
+	waiting, cancel := syncx.Within(ctx, look.StepTimeout)
+	defer cancel()
+	if hasLooked, err := s.rosters.unlessMade(waiting, ref.Queue(), lookIntoQueue); hasLooked || err != nil {
 		return err
 	}
 	return browse(ctx, func(ctx context.Context, r protocol.Request) (protocol.Reply, error) { return s.ask(ctx, ref, r) }, look)
+}
+
+// Survey returns a Survey of an entity's sessions. It does no I/O.
+func (s *Service) Survey(ref mapping.Ref, options SurveyOptions) *Survey {
+	return &Survey{service: s, ref: ref, options: options}
 }
 
 // Census asks an entity's keeper what the entity holds. If it has no keeper, this client becomes that.

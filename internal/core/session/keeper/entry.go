@@ -101,6 +101,8 @@ func (o *owner) moveTo(queue *list.List) {
 type peer struct {
 	reply  func(protocol.Reply)
 	owners map[uint64]*owner
+	// client is what it calls itself.
+	client protocol.Text
 }
 
 // rest is a session whose next message waits for a retry.

@@ -31,6 +31,15 @@ func (k *Keeper) Attach(name string, reply func(protocol.Reply), first []protoco
 	return p
 }
 
+// Introduce says what the client calls itself, which operators see as the owner of its sessions.
+func (p *Peer) Introduce(client protocol.Text) {
+	p.keeper.update(func(*table) {
+		if p.isAttached() {
+			p.peer.client = client
+		}
+	})
+}
+
 // Drop frees the sessions of a client that is gone.
 func (p *Peer) Drop() {
 	p.keeper.update(func(t *table) {
@@ -135,6 +144,10 @@ func (p *Peer) handleOther(t *table, r protocol.Request) {
 		p.answerLater(r, survey{keeper: p.keeper}.peek)
 	case protocol.List:
 		p.answerLater(r, survey{keeper: p.keeper}.list)
+	case protocol.ReadOn:
+		p.answerLater(r, overview{p.keeper}.readOn)
+	case protocol.Describe:
+		p.answerLater(r, overview{p.keeper}.describe)
 	case protocol.Census:
 		p.answerLater(r, survey{keeper: p.keeper}.census)
 	case protocol.Purge:

@@ -11,6 +11,7 @@ import (
 	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/core/names"
 	"github.com/relbus/relbus/internal/core/policies"
+	"github.com/relbus/relbus/internal/core/session/protocol"
 	"github.com/relbus/relbus/internal/core/shelf"
 	"github.com/relbus/relbus/internal/core/syncx"
 	"github.com/relbus/relbus/internal/wire"
@@ -42,7 +43,12 @@ type state struct {
 	item *shelf.Item
 	// position is a sequence number, and so also says when it was set.
 	position  int64
+	bytes     int32
 	isRemoval bool
+}
+
+func newState(item *shelf.Item, position int64, body []byte, isRemoval bool) state {
+	return state{item, position, int32(len(body)), isRemoval} //nolint:gosec // A state has at most 16 MiB.
 }
 
 func newStates(e *entity) *states {
@@ -51,7 +57,7 @@ func newStates(e *entity) *states {
 		id, _ := wire.Text(d.Message, filter.SessionID)
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if outdated := s.recordLocked(id, state{item, wire.Position(d.Message), wire.IsRemoval(d.Message)}); outdated != nil {
+		if outdated := s.recordLocked(id, newState(item, wire.Position(d.Message), d.Body, wire.IsRemoval(d.Message))); outdated != nil {
 			s.outdated = append(s.outdated, outdated)
 		}
 	}})
@@ -181,7 +187,7 @@ func (s *states) set(ctx context.Context, id string, body []byte, position int64
 
 	var outdated, removals []*shelf.Item
 	s.mu.Lock()
-	if item := s.recordLocked(id, state{items[0], position, body == nil}); item != nil {
+	if item := s.recordLocked(id, newState(items[0], position, body, body == nil)); item != nil {
 		outdated = append(outdated, item)
 	}
 	if s.byID[id].isRemoval {
@@ -205,6 +211,39 @@ func (s *states) ids(ctx context.Context, since int64) (ids []string, err error)
 		}
 	}
 	return ids, nil
+}
+
+// describe adds their states to the summaries of sessions, and the bodies of those with up to maxBytes. Call ids first.
+func (s *states) describe(ctx context.Context, sessions []protocol.Summary, maxBytes int) error {
+	var (
+		items  []*shelf.Item
+		wanted []*protocol.Summary
+	)
+	s.mu.Lock()
+	for i := range sessions {
+		latest, found := s.byID[string(sessions[i].ID)]
+		if sessions[i].StateSet, sessions[i].StateBytes = latest.position, int(latest.bytes); found && int(latest.bytes) <= maxBytes {
+			items, wanted = append(items, latest.item), append(wanted, &sessions[i])
+		}
+	}
+	s.mu.Unlock()
+	if len(items) == 0 {
+		return nil
+	}
+	messages, err := s.shelf.Get(ctx, items...)
+	for i := 0; i < len(messages) && err == nil; i++ {
+		m := messages[i]
+		if m == nil { // Its owner has just changed it.
+			m, err = s.get(ctx, string(wanted[i].ID))
+		}
+		if wanted[i].StateSet, wanted[i].StateBytes = 0, 0; m != nil {
+			wanted[i].StateSet, wanted[i].StateBytes = wire.Position(m), len(m.Body)
+		}
+		if m != nil && len(m.Body) <= maxBytes {
+			wanted[i].State = append([]byte{}, m.Body...)
+		}
+	}
+	return err
 }
 
 // close gives the records back. It deletes a queue that this keeper has emptied, which would pass for one whose states were lost.

@@ -22,6 +22,8 @@ type Frame struct {
 	Kind Kind `json:"kind"`
 	// From is the sender's address. A client is keeper at most once under one address.
 	From string `json:"from"`
+	// Client is what the sender calls itself, for operators. Only the frame that opens a link has it.
+	Client protocol.Text `json:"client,omitzero"`
 	// Link rises each time that a client attaches to a keeper, and Number with each frame in one direction of it.
 	Link     uint64             `json:"link,omitzero"`
 	Number   uint64             `json:"number,omitzero"`

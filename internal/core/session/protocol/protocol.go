@@ -53,6 +53,11 @@ const (
 	Peek Op = "peek"
 	// List gives, in order, some ids of sessions: from the start, or with a Count beyond Session. With After, only those whose state is newer.
 	List Op = "list"
+	// ReadOn has the keeper take in the entity's queue for a moment. While the Reply has a Last, ask again with that as After.
+	// Then its Count is how many messages lie too deep.
+	ReadOn Op = "readOn"
+	// Describe gives the Overview of up to Count sessions from the id Session on, with those states that have up to StateBytes.
+	Describe Op = "describe"
 	// Census counts what the keeper holds.
 	Census Op = "census"
 	// Purge removes the held messages that no owner has.
@@ -85,6 +90,8 @@ type Request struct {
 	After     int64         `json:"after,omitzero"`
 	Left      time.Duration `json:"left,omitzero"`
 	Sequences []int64       `json:"sequences,omitzero"`
+	// StateBytes is for Describe.
+	StateBytes int `json:"stateBytes,omitzero"`
 	// Yields has More answered without messages as soon as other sessions wait for an owner.
 	Yields bool `json:"yields,omitzero"`
 	// IsRepeat says that a keeper may have carried it out already.
@@ -99,8 +106,9 @@ type Reply struct {
 	Sessions []Text `json:"sessions,omitzero"`
 	Count    int    `json:"count,omitzero"`
 	// Last is the position of the last message of a Peek.
-	Last   int64  `json:"last,omitzero"`
-	Counts Counts `json:"counts,omitzero"`
+	Last     int64     `json:"last,omitzero"`
+	Counts   Counts    `json:"counts,omitzero"`
+	Overview *Overview `json:"overview,omitzero"`
 	// IsSuspect says that the first message may have crashed an earlier owner.
 	IsSuspect bool `json:"suspect,omitzero"`
 	// Yields says that the session has no more messages for now, and that other sessions wait.
@@ -115,4 +123,28 @@ type Counts struct {
 	Waiting int `json:"waiting"`
 	Out     int `json:"out"`
 	Owners  int `json:"owners"`
+}
+
+// Overview is some of an entity's sessions, in the order of their ids.
+type Overview struct {
+	Sessions []Summary `json:"sessions"`
+	// Total counts all of the entity's sessions, and Left those that come after these.
+	Total int `json:"total"`
+	Left  int `json:"left"`
+}
+
+// Summary is what a keeper knows of a session.
+type Summary struct {
+	ID Text `json:"id"`
+	// Out counts those of the Messages that the owner has, and First is the sequence number of the first, or 0 if another client sent it.
+	Messages int   `json:"messages,omitzero"`
+	Out      int   `json:"out,omitzero"`
+	First    int64 `json:"first,omitzero"`
+	// LockLeft is above 0 if the session has an owner. Owner is what that client calls itself, if it has said.
+	LockLeft time.Duration `json:"lockLeft,omitzero"`
+	Owner    Text          `json:"owner,omitzero"`
+	// StateSet is a sequence number that says when the state was set, or 0 if there is none. State is nil if it is too large.
+	StateSet   int64  `json:"stateSet,omitzero"`
+	StateBytes int    `json:"stateBytes,omitzero"`
+	State      []byte `json:"state,omitzero"`
 }
