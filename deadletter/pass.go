@@ -44,7 +44,7 @@ func (q *Queue) walk(ctx context.Context, s Selection, visit func(*pass, []pick)
 	defer func() { _ = q.finish(ctx, func(ctx context.Context) error { p.Close(ctx); return nil }) }()
 
 	for size, picked := 1, 0; s.Limit == 0 || picked < s.Limit; {
-		if s.Limit > 0 && !s.hasConditions() {
+		if s.Limit > 0 && q.picksAll(&s) {
 			size = min(size, s.Limit-picked)
 		}
 		batch, err := q.next(ctx, p, size)
@@ -53,7 +53,7 @@ func (q *Queue) walk(ctx context.Context, s Selection, visit func(*pass, []pick)
 		}
 		var picks []pick
 		for i := range batch {
-			if m := batch[i].Message; (s.Limit == 0 || picked < s.Limit) && s.picks(m) {
+			if m := batch[i].Message; (s.Limit == 0 || picked < s.Limit) && q.picks(&s, m) {
 				picks = append(picks, pick{m, i})
 				picked++
 			}

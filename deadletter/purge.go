@@ -9,7 +9,7 @@ import (
 // Purge deletes the selected letters for good. It says how many, also if it fails.
 func (q *Queue) Purge(ctx context.Context, selection *Selection) (purged int, err error) {
 	s := orZero(selection)
-	if !s.hasConditions() && s.Limit == 0 {
+	if q.picksAll(&s) && s.Limit == 0 {
 		return q.purgeAll(ctx)
 	}
 	err = q.walk(ctx, s, func(p *pass, picks []pick) error {

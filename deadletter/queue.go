@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core"
 	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/mapping"
@@ -17,10 +18,13 @@ const grace = time.Second
 
 // Queue is the dead letters of one entity. It is safe for concurrent use, and needs no closing.
 type Queue struct {
+	sieve
 	bus     *core.Bus
 	ref     mapping.Ref
 	options Options
 }
+
+type sieve = core.Sieve
 
 // Options configures a [Queue].
 type Options struct {
@@ -51,6 +55,14 @@ func New(client *servicebus.Client, entity mapping.Entity, options *Options) (*Q
 		q.options.Progress = func(int, int) {}
 	}
 	return q, nil
+}
+
+// picksAll reports whether only its limit keeps a selection from picking every letter.
+func (q *Queue) picksAll(s *Selection) bool { return !s.hasConditions() && *core.SieveOf(q) == nil }
+
+func (q *Queue) picks(s *Selection, m *broker.Message) bool {
+	passes := *core.SieveOf(q)
+	return s.picks(m) && (passes == nil || passes(m))
 }
 
 // step makes one exchange with the broker.

@@ -1,6 +1,9 @@
 package core
 
-import "github.com/relbus/relbus/internal/core/catalog"
+import (
+	"github.com/relbus/relbus/internal/broker"
+	"github.com/relbus/relbus/internal/core/catalog"
+)
 
 // Handle is embedded in the public clients, so that relbus's other packages can
 // reach their Bus and users cannot.
@@ -28,3 +31,16 @@ func (b *Borrower) borrowed() *Loan { return &b.loan }
 
 // LoanOf returns the Loan, to read or to set, of a client that embeds a Borrower.
 func LoanOf(client interface{ borrowed() *Loan }) *Loan { return client.borrowed() }
+
+// Condition selects messages.
+type Condition func(*broker.Message) bool
+
+// Sieve is embedded in a queue of dead letters, so that relbus's other packages can select by the whole AMQP message and users cannot.
+type Sieve struct{ picks Condition }
+
+func (s *Sieve) sieved() *Condition { return &s.picks }
+
+// SieveOf returns the condition, to read or to set, of a queue that embeds a Sieve. Nil picks every message.
+func SieveOf(queue interface{ sieved() *Condition }) *Condition {
+	return queue.sieved()
+}

@@ -1,8 +1,6 @@
 package view
 
 import (
-	"cmp"
-	"encoding/json"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
@@ -57,33 +55,4 @@ func (j detailsJSON) details() broker.Details {
 		d.Timestamp = time.Unix(*j.Timestamp, 0).UTC()
 	}
 	return d
-}
-
-// ParseExportedLetter shows a line of an export of dead letters as a whole message. Its DeadLetter is never nil.
-func ParseExportedLetter(line []byte) (*Message, error) {
-	var r struct {
-		detailsJSON
-		RoutingKey    jsonl.Text `json:"routingKey"`
-		Sequence      int64      `json:"sequence,string"`
-		MessageID     jsonl.Text `json:"messageId"`
-		CorrelationID jsonl.Text `json:"correlationId"`
-		ContentType   jsonl.Text `json:"contentType"`
-		ReplyTo       jsonl.Text `json:"replyTo"`
-		Expiration    jsonl.Text `json:"expiration"`
-		Headers       typed.Map  `json:"headers"`
-		Body          jsonl.Text `json:"body"`
-	}
-	if err := json.Unmarshal(line, &r); err != nil {
-		return nil, err
-	}
-	m := &broker.Message{
-		Key: string(r.RoutingKey), Sequence: r.Sequence, Headers: r.Headers, Body: []byte(r.Body),
-		MessageID: string(r.MessageID), Expiration: string(r.Expiration),
-	}
-	details := r.details()
-	details.CorrelationID, details.ContentType, details.ReplyTo = string(r.CorrelationID), string(r.ContentType), string(r.ReplyTo)
-	m.SetDetails(details)
-	j := MessageOf(m)
-	j.DeadLetter = cmp.Or(j.DeadLetter, &Death{Count: wire.Deaths(m)})
-	return j, nil
 }

@@ -26,8 +26,30 @@ const MaxExpanded = 16 << 20
 // BodyText gives the body for people to read, and says how that was got from its bytes. It
 // undoes gzip, deflate and a character set. What is no text even then is the body in base64.
 func (j *Message) BodyText() (text string, steps []string) {
+	switch text, steps = j.decodedBody(); {
+	case jsonl.Text(text).Readable():
+		return text, steps
+	case j.Body.Readable():
+		return string(*j.Body), nil
+	default:
+		return base64.StdEncoding.EncodeToString([]byte(*j.Body)), []string{"in base64"}
+	}
+}
+
+// IsCompressed reports whether the body is compressed as its content encoding says.
+func (j *Message) IsCompressed() bool {
+	_, ok := expand(string(*j.Body), j.coding())
+	return ok
+}
+
+func (j *Message) coding() string {
+	return strings.ToLower(strings.TrimSpace(string(j.AMQP.ContentEncoding)))
+}
+
+// decodedBody may return what is no text.
+func (j *Message) decodedBody() (text string, steps []string) {
 	text = string(*j.Body)
-	coding := strings.ToLower(strings.TrimSpace(string(j.AMQP.ContentEncoding)))
+	coding := j.coding()
 	isCut := false
 	if expanded, ok := expand(text, coding); ok {
 		text, steps = expanded, append(steps, "expanded from "+coding)
@@ -45,14 +67,7 @@ func (j *Message) BodyText() (text string, steps []string) {
 	for cut := 1; isCut && cut < utf8.UTFMax && !utf8.ValidString(text); cut++ { // The cut may have split a character.
 		text = text[:len(text)-1]
 	}
-	switch {
-	case jsonl.Text(text).Readable():
-		return text, steps
-	case j.Body.Readable():
-		return string(*j.Body), nil
-	default:
-		return base64.StdEncoding.EncodeToString([]byte(*j.Body)), []string{"in base64"}
-	}
+	return text, steps
 }
 
 // expand returns up to one byte more than MaxExpanded. It reports false unless the body is compressed as it says.

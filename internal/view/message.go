@@ -1,9 +1,12 @@
 package view
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
@@ -41,6 +44,19 @@ type Message struct {
 	Deferred       bool   `json:"deferred,omitempty"`
 	Scheduled      bool   `json:"scheduled,omitempty"`
 	DeadLetter     *Death `json:"deadLetter,omitempty"`
+	// Entity is set where the messages of several entities come together.
+	Entity string `json:"entity,omitempty"`
+}
+
+// MessagePage is some of the messages that a query selects.
+type MessagePage struct {
+	Messages []*Message
+	// Next leads to the following page. It is "" on the last.
+	Next string
+	// Total counts the messages on all pages. It is -1 if not all were gone through.
+	Total int
+	// Warning says what is left out, if anything is.
+	Warning string
 }
 
 // Death says why, where and how often a message was dead-lettered.
@@ -82,6 +98,35 @@ func MessageOf(m *broker.Message) *Message {
 	return j
 }
 
+// LetterOf is [MessageOf] for a dead letter, whose DeadLetter is never nil.
+func LetterOf(m *broker.Message) *Message {
+	j := MessageOf(m)
+	j.DeadLetter = cmp.Or(j.DeadLetter, &Death{Count: wire.Deaths(m)})
+	return j
+}
+
+// Contains reports whether a text is in the message as people read it, whatever the case: in its
+// body, one of its Fields, or a property, written as name=value. The reason and description of a death are properties.
+func (j *Message) Contains(text string) bool {
+	text = strings.ToLower(text)
+	isIn := func(whole string) bool { return strings.Contains(strings.ToLower(whole), text) }
+	for _, field := range j.Fields() {
+		if isIn(field.Value) {
+			return true
+		}
+	}
+	for name, value := range j.Properties {
+		if raw, isRaw := value.([]byte); isRaw {
+			value = string(raw)
+		}
+		if isIn(fmt.Sprintf("%s=%v", name, value)) {
+			return true
+		}
+	}
+	body, _ := j.decodedBody()
+	return isIn(body) || body != string(*j.Body) && isIn(string(*j.Body))
+}
+
 // Field is an optional text of a message, such as its subject, with a label for people.
 type Field struct{ Label, Value string }
 
@@ -117,34 +162,8 @@ func (j *Message) texts(m *wire.Message) []messageText {
 	}
 }
 
-// Draft is a message that is yet to be sent.
-type Draft struct {
-	wire.Message
-	// Remainder is what the original had beyond the fields of the service bus.
-	Remainder wire.Remainder
-}
-
-// Override replaces each optional text of the draft, such as its subject, for which from has one.
-func (d *Draft) Override(from *wire.Message) {
-	var j Message
-	own := j.texts(&d.Message)
-	for i, text := range j.texts(from) {
-		*own[i].field = cmp.Or(*text.field, *own[i].field)
-	}
-}
-
-// ParseMessage reads a line that a [Message] was written as, or one written by hand, which needs only a body.
-func ParseMessage(line jsonl.Line) (*Draft, error) {
-	var j Message
-	err := line.Decode(&j)
-	switch {
-	case j.Format != "" && j.Format != MessageFormat:
-		return nil, fmt.Errorf("its format is %.40q, not %q; an export of dead letters goes to 'relbus dlq import'", j.Format, MessageFormat)
-	case err != nil:
-		return nil, fmt.Errorf(`%w; a message looks like {"subject": "...", "body": "..."}`, err)
-	case j.Body == nil:
-		return nil, errors.New(`it has no "body"`)
-	}
+// Draft returns what a copy of the message needs. It shares the message's properties.
+func (j *Message) Draft() (*Draft, error) {
 	m := &Draft{wire.Message{Body: []byte(*j.Body), ApplicationProperties: j.Properties}, j.AMQP.remainder()}
 	for _, text := range j.texts(&m.Message) {
 		*text.field = (*string)(*text.json)
@@ -164,4 +183,22 @@ func ParseMessage(line jsonl.Line) (*Draft, error) {
 		m.ScheduledEnqueueTime = &at
 	}
 	return m, nil
+}
+
+// Document gives what can be changed of the message as indented JSON, for a person to edit. [ParseDocument] reads it back.
+func (j *Message) Document() ([]byte, error) {
+	editable := struct {
+		Message
+		// This hides the field of the Message, which is never left out.
+		SequenceNumber int64 `json:"sequenceNumber,omitempty"`
+	}{Message: *j}
+	m := &editable.Message
+	m.EnqueuedTime, m.DeliveryCount, m.Deferred, m.Scheduled, m.DeadLetter, m.Entity = "", 0, false, false, nil, ""
+	m.Properties = wire.WithoutReason(m.Properties)
+	var document bytes.Buffer
+	encoder := json.NewEncoder(&document)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	err := encoder.Encode(editable)
+	return document.Bytes(), err
 }

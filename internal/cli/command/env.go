@@ -147,6 +147,13 @@ func (env *Env) Printf(format string, args ...any) { env.Stdout.Printf(format, a
 // Notef is [Env.Printf] for what is not a result.
 func (env *Env) Notef(format string, args ...any) { env.Stderr.Printf(format, args...) }
 
+// Warn prints a warning, unless it is "".
+func (env *Env) Warn(warning string) {
+	if warning != "" {
+		env.Notef("%s %s\n", env.Stderr.Paint(terminal.Yellow, "warning:"), warning)
+	}
+}
+
 // PrintMessage prints a message as a line of JSON, or as a block for people.
 func (env *Env) PrintMessage(m *view.Message) error {
 	if env.JSON {

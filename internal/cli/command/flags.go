@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relbus/relbus/internal/ops"
+	"github.com/relbus/relbus/internal/ops/messages"
 	"github.com/relbus/relbus/internal/view"
 )
 
@@ -60,3 +61,17 @@ func (d *Duration) String() string {
 
 // Type names the kind of value in help.
 func (*Duration) Type() string { return "duration" }
+
+// Properties holds the flags that give a message its application properties.
+type Properties struct{ texts, typedAs []string }
+
+// AddFlags gives a command --property and --typed-property.
+func (p *Properties) AddFlags(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVarP(&p.texts, "property", "p", nil, "a text property, as `NAME=VALUE`; may be repeated")
+	cmd.Flags().StringArrayVarP(&p.typedAs, "typed-property", "P", nil, "a number, boolean or other property, as `NAME=JSON`; may be repeated")
+}
+
+// Parse gives the properties. The result is never nil.
+func (p *Properties) Parse() (map[string]any, error) {
+	return messages.ParseProperties(p.texts, p.typedAs)
+}

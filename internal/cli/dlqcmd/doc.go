@@ -1,2 +1,2 @@
-// Package dlqcmd has the dlq command, whose subcommands list, show, redrive, export, import and purge dead letters.
+// Package dlqcmd has the dlq command, whose subcommands list, show, redrive, edit, export, import and purge dead letters.
 package dlqcmd

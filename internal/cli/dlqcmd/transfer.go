@@ -5,40 +5,45 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/relbus/relbus/deadletter"
 	"github.com/relbus/relbus/internal/cli/command"
 	"github.com/relbus/relbus/internal/cli/terminal"
+	"github.com/relbus/relbus/internal/ops/dlq"
 )
 
 func exportCommand(env *command.Env) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "export ENTITY [FILE]",
+		Use:   "export ENTITY|PATTERN [FILE|FOLDER]",
 		Short: "Write dead letters as JSON Lines, and leave them there",
-		Long:  "Write whole dead letters to stdout or to a new FILE, which is removed again if the export does not finish.",
+		Long: "Write whole dead letters to stdout or to a new FILE, which is removed again if the export does not finish.\n" +
+			"A pattern takes a FOLDER, in which each entity with letters gets a new file." + patternHelp,
 		Example: `  relbus dlq export orders/billing billing.jsonl
-  relbus dlq export jobs --reason BadInput | jq .body`,
+  relbus dlq export jobs --reason BadInput | jq .body
+  relbus dlq export '*' backup/`,
 		Args: command.Arguments(1, 2),
 	}
 	cmd.Flags().Bool("json", true, "an export is always JSON Lines")
-	return withSelection(env, cmd, 0, func(ctx context.Context, args []string, s *deadletter.Selection) error {
-		dead, err := openDeadLetters(ctx, env, args[0], "Exporting")
-		if err != nil {
+	return withSelection(env, cmd, 0, func(ctx context.Context, args []string, dead *deadLetters) error {
+		total, err := dead.each("Exporting", func(q *dlq.Queue) (exported int, err error) {
+			switch {
+			case len(args) < 2 || args[1] == "-":
+				exported, err = q.Export(ctx, jsonLineWriter{env.Stdout, dead.bar}, dead.selected)
+			case dead.IsPattern:
+				exported, err = q.ExportToFolder(ctx, args[1], dead.selected)
+			default:
+				exported, err = q.ExportToFile(ctx, args[1], dead.selected)
+			}
+			if dead.bar.Clear(); err == nil && (exported > 0 || !dead.IsPattern) {
+				env.Notef("Exported %s of %s.\n", terminal.Count(exported, "dead letter"), q.Ref)
+			}
+			return exported, err
+		})
+		if err != nil || total > 0 {
 			return err
 		}
-		var exported int
-		if len(args) == 2 && args[1] != "-" {
-			exported, err = dead.ExportToFile(ctx, args[1], s)
-		} else {
-			exported, err = dead.Export(ctx, jsonLineWriter{env.Stdout, dead.bar}, s)
+		if dead.IsPattern {
+			env.Notef("%s\n", dead.none())
 		}
-		dead.bar.Clear()
-		if err == nil {
-			env.Notef("Exported %s of %s.\n", terminal.Count(exported, "dead letter"), dead.Ref)
-		}
-		if err == nil && exported == 0 {
-			return dead.sayWhatIsThere(ctx, env, s)
-		}
-		return err
+		return dead.sayWhatIsThere(ctx)
 	})
 }
 
@@ -73,7 +78,12 @@ A file with a bad line is not imported at all; from a pipe, the lines before it 
 			if len(args) == 2 {
 				path = args[1]
 			}
-			dead, err := openDeadLetters(ctx, env, args[0], "Importing")
+			e, err := env.Conn().Resolve(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			bar := terminal.NewProgress(env.Stderr, "Importing")
+			dead, err := dlq.Open(env.Conn(), e.Ref, bar.Set)
 			if err != nil {
 				return err
 			}
@@ -83,7 +93,7 @@ A file with a bad line is not imported at all; from a pipe, the lines before it 
 			}
 			defer release()
 			imported, err := dead.Import(ctx, input)
-			dead.bar.Clear()
+			bar.Clear()
 			if err != nil && imported == 0 {
 				return err
 			}

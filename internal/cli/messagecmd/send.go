@@ -3,7 +3,8 @@ package messagecmd
 import (
 	"cmp"
 	"context"
-	"strings"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,30 +13,24 @@ import (
 	"github.com/relbus/relbus/internal/cli/terminal"
 	"github.com/relbus/relbus/internal/ops"
 	"github.com/relbus/relbus/internal/ops/messages"
+	"github.com/relbus/relbus/internal/view"
 	"github.com/relbus/relbus/internal/wire"
 )
 
 type sendFlags struct {
 	file       string
 	lines      bool
-	properties []string
+	properties command.Properties
 	ttl, delay command.Duration
 	// template has the fields that the flags set on every message.
 	template wire.Message
 }
 
 // overrides gives what the flags set on every message.
-func (f *sendFlags) overrides() (messages.Overrides, error) {
-	o := messages.Overrides{Fields: f.template, TimeToLive: time.Duration(f.ttl), Delay: time.Duration(f.delay)}
-	o.Fields.ApplicationProperties = map[string]any{}
-	for _, property := range f.properties {
-		name, value, ok := strings.Cut(property, "=")
-		if !ok || name == "" {
-			return o, ops.Invalidf("--property %q is not NAME=VALUE", property)
-		}
-		o.Fields.ApplicationProperties[name] = value
-	}
-	return o, nil
+func (f *sendFlags) overrides() (o messages.Overrides, err error) {
+	o = messages.Overrides{Fields: f.template, TimeToLive: time.Duration(f.ttl), Delay: time.Duration(f.delay)}
+	o.Fields.ApplicationProperties, err = f.properties.Parse()
+	return o, err
 }
 
 // format says how the file or stdin is cut into messages.
@@ -60,21 +55,25 @@ func Send(env *command.Env) *cobra.Command {
 		Long: `Send one message, whose body is BODY, a file or stdin; or many, with --lines or --json.
 What 'receive --json' and 'peek --json' print is recognized on stdin without --json.
 A flag overrides the same field of a JSON line. Success means that the broker has confirmed every message.`,
-		Example: `  relbus send orders '{"id": 7}' --subject order.created -p region=eu
+		Example: `  relbus send orders '{"id": 7}' --subject order.created -p region=eu -P total=250
   relbus send scans --file page.pdf --content-type application/pdf
   seq 1000 | relbus send jobs --lines
   echo '{"subject": "high", "body": "hello"}' | relbus send orders --json`,
 		Args:              command.Arguments(1, 2),
 		ValidArgsFunction: env.CompleteEntity,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return runSend(cmd.Context(), env, args[0], args[1:], &f)
+			err := runSend(cmd.Context(), env, args[0], args[1:], &f)
+			if errors.Is(err, view.ErrOtherFormat) {
+				return fmt.Errorf("%w: see 'relbus dlq import'", err)
+			}
+			return err
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVarP(&f.file, "file", "f", "", "read this `FILE` instead of stdin")
 	flags.BoolVar(&f.lines, "lines", false, "send each line that is not blank as a message")
 	flags.BoolVar(&env.JSON, "json", false, "read JSON Lines, one message to a line")
-	flags.StringArrayVarP(&f.properties, "property", "p", nil, "set a text property, as `NAME=VALUE`; may be repeated")
+	f.properties.AddFlags(cmd)
 	flags.Var(&f.ttl, "ttl", "time to live")
 	flags.Var(&f.delay, "delay", "hold the message back for so long")
 	command.AddOptionalString(cmd, &f.template.Subject, "subject", "the `VALUE` that filtered subscriptions select by")

@@ -19,6 +19,7 @@ func PrintMessage(out *Output, m *view.Message) error {
 			t.Add(out.Paint(Faint, label), text)
 		}
 	}
+	row("entity", m.Entity)
 	for _, field := range m.Fields() {
 		row(field.Label, field.Value)
 	}
@@ -52,11 +53,16 @@ func PrintMessage(out *Output, m *view.Message) error {
 	}
 	out.Printf("%s\n", out.Paint(Bold, fmt.Sprint("Message ", m.SequenceNumber)))
 	t.Print(out)
+	PrintBody(out, "body", m)
+	out.Printf("\n")
+	return out.Err()
+}
+
+// PrintBody prints the body of a message for people, indented below a label.
+func PrintBody(out *Output, label string, m *view.Message) {
 	body, steps := m.BodyText()
-	out.Printf("  %s\n", out.Paint(Faint, "body ("+strings.Join(append([]string{Count(len(*m.Body), "byte")}, steps...), ", ")+")"))
+	out.Printf("  %s\n", out.Paint(Faint, label+" ("+strings.Join(append([]string{Count(len(*m.Body), "byte")}, steps...), ", ")+")"))
 	if body != "" {
 		out.Printf("    %s\n", Safe(strings.ReplaceAll(string(CleanLines(strings.TrimRight(body, "\r\n"))), "\n", "\n    ")))
 	}
-	out.Printf("\n")
-	return out.Err()
 }

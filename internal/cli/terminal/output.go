@@ -51,6 +51,9 @@ func (o *Output) IsTerminal() bool { return o.terminal }
 // IsRegularFile reports whether the output goes to a file on disk.
 func (o *Output) IsRegularFile() bool { return IsRegularFile(o.w) }
 
+// Raw returns what it wraps, for another program to write to.
+func (o *Output) Raw() io.Writer { return o.w }
+
 // Err returns the failure of a write or of [Output.Sync], if there was one.
 func (o *Output) Err() error { return o.err }
 

@@ -2,7 +2,6 @@ package topologycmd
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -10,8 +9,6 @@ import (
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/cli/command"
 	"github.com/relbus/relbus/internal/cli/terminal"
-	"github.com/relbus/relbus/internal/format/typed"
-	"github.com/relbus/relbus/internal/ops"
 	"github.com/relbus/relbus/internal/ops/migrate"
 	"github.com/relbus/relbus/internal/view"
 	"github.com/relbus/relbus/internal/view/explain"
@@ -21,8 +18,8 @@ import (
 
 type explainFlags struct {
 	fileFlags
-	message        wire.Message
-	texts, typedAs []string
+	message    wire.Message
+	properties command.Properties
 }
 
 // Explain returns the command that shows where a message would go.
@@ -41,9 +38,7 @@ func Explain(env *command.Env) *cobra.Command {
 		},
 	}
 	f.addFlags(cmd)
-	flags := cmd.Flags()
-	flags.StringArrayVarP(&f.texts, "property", "p", nil, "a text property, as `NAME=VALUE`; may be repeated")
-	flags.StringArrayVarP(&f.typedAs, "typed-property", "P", nil, "a number, boolean or other property, as `NAME=JSON`; may be repeated")
+	f.properties.AddFlags(cmd)
 	m := &f.message
 	command.AddOptionalString(cmd, &m.Subject, "subject", "the `VALUE` that filtered subscriptions select by")
 	command.AddOptionalString(cmd, &m.MessageID, "id", "the message's `ID`")
@@ -58,22 +53,10 @@ func Explain(env *command.Env) *cobra.Command {
 	return cmd
 }
 
-func (f *explainFlags) encode() (*broker.Message, error) {
-	properties := map[string]any{}
-	for i, property := range slices.Concat(f.texts, f.typedAs) {
-		name, value, ok := strings.Cut(property, "=")
-		if !ok || name == "" {
-			return nil, ops.Invalidf("the property %q is not NAME=VALUE", property)
-		}
-		if properties[name] = value; i >= len(f.texts) {
-			var parsed typed.Map
-			if err := parsed.UnmarshalJSON([]byte(`{"v":` + value + `}`)); err != nil || len(parsed) != 1 {
-				return nil, ops.Invalidf("--typed-property %q needs a JSON value, such as 7, 2.5 or true; for text use --property", property)
-			}
-			properties[name] = parsed["v"]
-		}
+func (f *explainFlags) encode() (_ *broker.Message, err error) {
+	if f.message.ApplicationProperties, err = f.properties.Parse(); err != nil {
+		return nil, err
 	}
-	f.message.ApplicationProperties = properties
 	return migrate.Sample(&f.message)
 }
 

@@ -6,33 +6,33 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/relbus/relbus/deadletter"
 	"github.com/relbus/relbus/internal/format/suggest"
 	"github.com/relbus/relbus/internal/view"
 )
 
-// IsNarrowed reports whether a selection could pick nothing of a queue that has dead letters.
-func IsNarrowed(s *deadletter.Selection) bool {
-	return s.Reasons != nil || s.MessageIDs != nil || s.Match != nil || !s.DiedBefore.IsZero() || !s.DiedAfter.IsZero()
-}
-
-// Describe puts all of a queue's dead letters into words, for somebody whose selection has picked none of them.
-func Describe(groups []view.DeadLetterGroup, s *deadletter.Selection) string {
+// Describe puts all the dead letters that there are into words, for somebody whose selection has picked none of them.
+func Describe(groups []view.DeadLetterGroup, askedReasons []string) string {
 	const mostListed = 5
 	if len(groups) == 0 {
 		return "no dead letters"
 	}
 	var reasons, listed []string
+	counts := map[string]int{} // The groups may be of several entities.
 	for _, group := range groups {
-		if reasons = append(reasons, cmp.Or(group.Reason, view.NoReason)); len(listed) < mostListed {
-			listed = append(listed, fmt.Sprintf("%d with the reason %.60q", group.Count, reasons[len(reasons)-1]))
+		reason := cmp.Or(group.Reason, view.NoReason)
+		if counts[reason] == 0 {
+			reasons = append(reasons, reason)
 		}
+		counts[reason] += group.Count
+	}
+	for _, reason := range reasons[:min(len(reasons), mostListed)] {
+		listed = append(listed, fmt.Sprintf("%d with the reason %.60q", counts[reason], reason))
 	}
 	text := strings.Join(listed, ", ")
-	if len(groups) > mostListed {
-		text += ", and others that 'relbus dlq list' shows"
+	if len(reasons) > mostListed {
+		text += fmt.Sprintf(", and %d reasons in all", len(reasons))
 	}
-	for _, asked := range s.Reasons {
+	for _, asked := range askedReasons {
 		if closest, ok := suggest.Closest(asked, reasons); ok && asked != "" && !slices.Contains(reasons, asked) {
 			return fmt.Sprintf("%s; for %q, try %.60q", text, asked, closest)
 		}

@@ -55,8 +55,8 @@ type Overrides struct {
 	TimeToLive, Delay time.Duration
 }
 
-// encode applies the overrides to m, and fails if it cannot be sent.
-func (o Overrides) encode(m *view.Draft) (send.Copy, error) {
+// Encode applies the overrides to m, and fails if it cannot be sent.
+func (o Overrides) Encode(m *view.Draft) (send.Copy, error) {
 	m.Override(&o.Fields)
 	// An AMQP 1.0 id that is not text is among the sections, where it would win over the override.
 	if o.Fields.MessageID != nil {
@@ -115,18 +115,18 @@ func (o Overrides) read(input io.Reader, format Format) iter.Seq2[send.Copy, err
 
 func (o Overrides) parseLine(line jsonl.Line, format Format) (send.Copy, error) {
 	if format == Lines {
-		return o.encode(&view.Draft{Message: wire.Message{Body: line.Data}})
+		return o.Encode(&view.Draft{Message: wire.Message{Body: line.Data}})
 	}
 	m, err := view.ParseMessage(line)
 	if err != nil {
 		return send.Copy{}, err
 	}
-	return o.encode(m)
+	return o.Encode(m)
 }
 
 func (o Overrides) whole(body []byte, readErr error) iter.Seq2[send.Copy, error] {
 	return func(yield func(send.Copy, error) bool) {
-		m, err := o.encode(&view.Draft{Message: wire.Message{Body: body}})
+		m, err := o.Encode(&view.Draft{Message: wire.Message{Body: body}})
 		yield(m, cmp.Or(readErr, err))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core"
 	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/core/receive"
@@ -22,13 +23,23 @@ const MaxPeek = receive.MaxReceive
 var ErrHasSessions = errors.New("has sessions")
 
 // Message is a message that was peeked at or received.
-type Message struct{ received receive.Received }
+type Message struct {
+	received receive.Received
+	// isLetter says that it was found among the dead letters, whose delivery counts mean nothing.
+	isLetter bool
+}
+
+// Raw returns the message as the broker has it. The caller must not change it.
+func (m Message) Raw() *broker.Message { return m.received.Message }
 
 // Body returns the body, byte for byte. The caller must not change it.
 func (m Message) Body() []byte { return m.received.Message.Body }
 
 // View shows the whole message.
 func (m Message) View() *view.Message {
+	if m.isLetter {
+		return view.LetterOf(m.received.Message)
+	}
 	v := view.MessageOf(m.received.Message)
 	v.DeliveryCount, v.Deferred, v.Scheduled = m.received.DeliveryCount, m.received.Deferred, m.received.Scheduled
 	return v
@@ -37,7 +48,7 @@ func (m Message) View() *view.Message {
 func wrap(received []receive.Received) []Message {
 	messages := make([]Message, len(received))
 	for i, r := range received {
-		messages[i] = Message{r}
+		messages[i] = Message{received: r}
 	}
 	return messages
 }
@@ -116,14 +127,15 @@ func (r *Reader) lockSession(ctx context.Context, bus *core.Bus, ref mapping.Ref
 	return nil
 }
 
-// Close frees the session, if one is locked, even after ctx has ended. Any other receiver closes with the client.
+// Close gives back the messages that were taken ahead, and frees the session if one is locked, even after ctx has ended.
 func (r *Reader) Close(ctx context.Context) {
+	ctx, cancel := r.conn.LastStep(ctx)
+	defer cancel()
 	if r.session == nil {
+		_ = r.receiver.Close(ctx) // It cannot fail: the work goes on if ctx ends.
 		return
 	}
 	r.stopRenewing()
-	ctx, cancel := r.conn.LastStep(ctx)
-	defer cancel()
 	_ = r.session.Close(ctx) // The lock ends with the connection anyway.
 }
 
@@ -178,12 +190,13 @@ func (r *Reader) next(ctx context.Context, n int, wait time.Duration) ([]receive
 func (r *Reader) settle(ctx context.Context, batch []receive.Received, takeErr error) error {
 	ctx, cancel := r.conn.LastStep(ctx)
 	defer cancel()
+	failure := takeErr
 	for _, m := range batch {
-		if takeErr != nil {
+		if failure != nil {
 			_ = r.receiver.Release(ctx, m.Token) // If this fails, the lock is gone already.
 		} else if err := r.receiver.Complete(ctx, m.Token); err != nil {
-			return fmt.Errorf("a message was printed but not removed: %w", err)
+			failure = fmt.Errorf("a message was read but not removed: %w", err)
 		}
 	}
-	return takeErr
+	return failure
 }
