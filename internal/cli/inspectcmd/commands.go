@@ -1,3 +1,4 @@
+// Package inspectcmd has the commands that look into an entity: search, scheduled, deferred and sessions.
 package inspectcmd
 
 import (
@@ -7,4 +8,6 @@ import (
 )
 
 // Commands returns the commands that look into an entity, in the order of the help.
-func Commands(*command.Env) []*cobra.Command { return nil }
+func Commands(env *command.Env) []*cobra.Command {
+	return []*cobra.Command{searchCommand(env), scheduledCommand(env), deferredCommand(env), sessionsCommand(env)}
+}
