@@ -86,7 +86,7 @@ func (st *seat) run() {
 		st.isOver = true
 		sessions := slices.Collect(maps.Keys(st.sessions))
 		st.mu.Unlock()
-		if alive.Err() != nil {
+		if alive.Err() != nil || m.tr.Tasks.UntilStopped().Err() != nil { // A stop may reach alive last.
 			return // Its sessions are lost, and know it.
 		}
 		ctx, cancel := context.WithTimeout(alive, drainTimeout)
