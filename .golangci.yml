@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  timeout: 10m
+  timeout: 25m # It may share two cores with the tests.
   allow-serial-runners: true
 
 linters:
