@@ -111,7 +111,7 @@ func (b *Broker) closeConnections() {
 }
 
 // Dial implements broker.Dialer.
-func (b *Broker) Dial(ctx context.Context, _ string) (broker.Conn, error) {
+func (b *Broker) Dial(ctx context.Context, name string) (broker.Conn, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -121,7 +121,7 @@ func (b *Broker) Dial(ctx context.Context, _ string) (broker.Conn, error) {
 		return nil, fmt.Errorf("%w: the offline broker was dropped", broker.ErrClosed)
 	}
 	c := &conn{
-		broker: b, may: b.permissions, done: make(chan struct{}),
+		broker: b, name: name, may: b.permissions, done: make(chan struct{}),
 		readers: map[*reader]struct{}{}, exclusive: map[*queue]struct{}{},
 	}
 	b.conns[c] = struct{}{}

@@ -8,6 +8,7 @@ import (
 
 type conn struct {
 	broker    *Broker
+	name      string
 	may       *Permissions
 	done      chan struct{}
 	closed    bool
