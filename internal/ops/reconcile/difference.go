@@ -12,8 +12,8 @@ import (
 	"github.com/relbus/relbus/mapping"
 )
 
-// differences compares two definitions of one entity. A queue type that either leaves open is no difference.
-func differences(have, want mapping.Definition) []view.Difference {
+// Differences compares two definitions of one entity. A queue type that either leaves open is no difference.
+func Differences(have, want mapping.Definition) []view.Difference {
 	if have.Settings.QueueType == "" || want.Settings.QueueType == "" {
 		have.Settings.QueueType = want.Settings.QueueType
 	}

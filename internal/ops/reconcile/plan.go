@@ -101,7 +101,7 @@ func (p *Plan) compare(live *Live, wanted []mapping.Definition) {
 		if have.Settings.QueueType = ""; d.Kind != mapping.KindTopic {
 			have.Settings.QueueType = live.queueType(d.Ref)
 		}
-		step.Differences = differences(have, d)
+		step.Differences = Differences(have, d)
 		retyped := slices.ContainsFunc(step.Differences, func(d view.Difference) bool { return d.Type == "setting" && d.Name == "queueType" })
 		if retyped || entities.CheckChange(have, d) != nil {
 			step.Action, step.early, step.Add, step.Remove = view.Recreate, true, nil, nil

@@ -52,6 +52,8 @@ type Report struct {
 	Findings []Finding
 	// Entities is how many were checked.
 	Entities int
+	// Live is the virtual host that was checked.
+	Live *Live
 
 	restore []mapping.Definition
 	ensure  mapping.Topology
@@ -68,7 +70,7 @@ func Verify(ctx context.Context, bus *core.Bus, topology mapping.Topology) (*Rep
 	if err != nil {
 		return nil, err
 	}
-	r := &Report{}
+	r := &Report{Live: live}
 	owners, blocked := slices.Clone(wanted), false
 	if topology == nil {
 		for _, e := range live.Entities {
@@ -109,6 +111,19 @@ func (r *Report) Repair(ctx context.Context, bus *core.Bus) error {
 	return bus.Entities.DeclareMissing(ctx, r.restore)
 }
 
+// Only narrows a report to an entity and, for a topic, its subscriptions. Its Repair then touches no other.
+func (r *Report) Only(ref mapping.Ref) *Report {
+	isOther := func(other mapping.Ref) bool {
+		return other != ref && (ref.Kind != mapping.KindTopic || other.Topic != ref.Name)
+	}
+	return &Report{
+		Findings: slices.DeleteFunc(slices.Clone(r.Findings), func(f Finding) bool { return isOther(f.Ref) }),
+		Live:     r.Live,
+		restore:  slices.DeleteFunc(slices.Clone(r.restore), func(d mapping.Definition) bool { return isOther(d.Ref) }),
+		ensure:   slices.DeleteFunc(slices.Clone(r.ensure), func(e mapping.Entity) bool { return isOther(e.Definition().Ref) }),
+	}
+}
+
 func (r *Report) add(f Finding) { r.Findings = append(r.Findings, f) }
 
 const lostFilter = "no binding leads to it and nothing records its filter, so it gets no messages: repair it from a topology file, or remove it"
@@ -127,7 +142,7 @@ func (r *Report) checkEntities(live *Live, wanted []mapping.Definition, fromFile
 		// Bindings are all that a default entity has, and they are compared below.
 		if fromFile && !isNew && (isStored(current) || !d.IsDefault()) {
 			current.Settings.QueueType = ""
-			for _, difference := range differences(current.Definition, d) {
+			for _, difference := range Differences(current.Definition, d) {
 				repairable = false
 				r.add(Finding{Kind: Differs, Ref: d.Ref, Detail: difference.String() + ": apply the file to change it"})
 			}

@@ -20,6 +20,8 @@ type Node struct {
 	Name string `json:"name"`
 	// Type is the exchange's or the queue's type, if that is known.
 	Type string `json:"type,omitempty"`
+	// Missing says that the broker lacks it. Only [Needed] sets it.
+	Missing bool `json:"-"`
 }
 
 // Edge is a binding, or the way of a queue's dead letters.
@@ -30,6 +32,8 @@ type Edge struct {
 	Kind string `json:"kind"`
 	// Label says what the binding selects.
 	Label string `json:"label,omitempty"`
+	// Missing says that the broker lacks it. Only [Needed] sets it.
+	Missing bool `json:"-"`
 }
 
 const deadLetter = "dead-letter"
@@ -45,7 +49,7 @@ func New(layout routing.Layout, deadExchange func(routing.Queue) string) Graph {
 	g := Graph{Nodes: []Node{}, Edges: []Edge{}}
 	exchanges, queues := map[string]Node{}, map[string]Node{}
 	add := func(kind, name, nodeType string) Node {
-		n := Node{"n" + strconv.Itoa(len(g.Nodes)), kind, name, nodeType}
+		n := Node{ID: "n" + strconv.Itoa(len(g.Nodes)), Kind: kind, Name: name, Type: nodeType}
 		g.Nodes = append(g.Nodes, n)
 		return n
 	}
@@ -68,7 +72,7 @@ func New(layout routing.Layout, deadExchange func(routing.Queue) string) Graph {
 			to = exchanges[b.Destination]
 		}
 		if from.ID != "" && to.ID != "" {
-			g.Edges = append(g.Edges, Edge{from.ID, to.ID, "binding", selects(routing.ExchangeType(from.Type), b)})
+			g.Edges = append(g.Edges, Edge{From: from.ID, To: to.ID, Kind: "binding", Label: selects(routing.ExchangeType(from.Type), b)})
 		}
 	}
 	return g
