@@ -58,6 +58,15 @@ func (l *changeLog) recent() []change {
 	return slices.Clone(l.newestFirst)
 }
 
+func (l *changeLog) last() time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.newestFirst) == 0 {
+		return time.Time{}
+	}
+	return l.newestFirst[0].Time
+}
+
 // clip bounds a text that may quote what a user typed.
 func clip(text string) string {
 	if len(text) <= mostChangeBytes {

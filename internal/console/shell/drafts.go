@@ -9,6 +9,7 @@ import (
 
 const (
 	draftField     = "draft"
+	reviseField    = "revise"
 	mostDrafts     = 200
 	mostDraftBytes = 3 * MaxBody
 )

@@ -59,9 +59,9 @@ type link struct {
 }
 
 func sections(current string, readOnly bool) []link {
-	links := []link{{Label: "Overview", URL: SectionOverview, Key: "o"}, {Label: "Entities", URL: SectionEntities, Key: "e"}}
+	links := []link{{Label: "Overview", URL: SectionOverview, Key: "o"}, {Label: "Entities", URL: SectionEntities, Key: "e"}, {Label: "Jobs", URL: SectionJobs, Key: "b"}}
 	if !readOnly {
-		links = append(links, link{Label: "Jobs", URL: SectionJobs, Key: "b"}, link{Label: "Changes", URL: SectionChanges, Key: "c"})
+		links = append(links, link{Label: "Changes", URL: SectionChanges, Key: "c"})
 	}
 	for i := range links {
 		links[i].Current = links[i].URL == current
@@ -78,7 +78,7 @@ func tabs(e catalog.Entity, current string, readOnly bool) []link {
 	}
 	isTopic, isSubscription := e.Kind == mapping.KindTopic, e.Kind == mapping.KindSubscription
 	add(true, "Summary", TabSummary)
-	add(!isTopic, "Messages", TabMessages)
+	add(true, "Messages", TabMessages)
 	add(!isTopic || e.Settings.CaptureUnrouted, "Dead letters", TabDead)
 	add(e.Settings.RequiresSession, "Sessions", TabSessions)
 	add(isSubscription, "Rules", TabRules)

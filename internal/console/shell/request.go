@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 
@@ -21,9 +22,10 @@ type Request struct {
 	Posted bool
 	// Failed is why the posted change was not made. The layout shows it.
 	Failed error
+	// Notice is a sentence for the layout to show.
+	Notice string
 
-	site   *Site
-	notice string
+	site *Site
 }
 
 // Ref reads the entity that [URL] has put in the address.
@@ -52,6 +54,20 @@ func (r *Request) Entity() (catalog.Entity, error) {
 		return catalog.Entity{}, err
 	}
 	return r.site.Conn.Find(r.Context(), ref)
+}
+
+// WantsPreview reports whether the form was posted for a preview, and the user has not gone back to revise it.
+func (r *Request) WantsPreview() bool {
+	return r.Form.Has("preview") && !r.URL.Query().Has(reviseField)
+}
+
+// Previewed makes c post just what was previewed, and gives it a way back to the form.
+func (r *Request) Previewed(c Confirm) Confirm {
+	c.Fields, c.Revise = maps.Clone(r.Form), r.URL.RequestURI()+"&"+reviseField
+	for _, name := range []string{"preview", draftField, reviseField} {
+		c.Fields.Del(name)
+	}
+	return c
 }
 
 // Logger returns a function that logs a change in this user's name. [Site.Change] logs each request by itself, so this is

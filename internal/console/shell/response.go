@@ -49,7 +49,7 @@ func (p Page) respond(w http.ResponseWriter, r *Request) error {
 	if err != nil {
 		return err
 	}
-	l := layout{Page: p, Config: s.Config, Content: content, Stylesheets: s.assets.stylesheets, Notice: r.notice}
+	l := layout{Page: p, Config: s.Config, Content: content, Stylesheets: s.assets.stylesheets, Notice: r.Notice}
 	if p.Entity != nil {
 		l.Title, l.Section, l.Tabs = p.Title+" · "+view.Path(p.Entity.Ref), SectionEntities, tabs(*p.Entity, p.Tab, s.ReadOnly)
 	}
@@ -77,8 +77,8 @@ type Confirm struct {
 	// Destroys paints the button red, and says that there is no undoing it.
 	Destroys bool
 	Fields   url.Values
-	// Cancel is where to go instead.
-	Cancel string
+	// Cancel is where to go instead. Revise, which is optional, is the form that led here.
+	Cancel, Revise string
 }
 
 func (c Confirm) respond(w http.ResponseWriter, r *Request) error {

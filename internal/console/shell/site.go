@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"sync"
+	"time"
 
 	"github.com/relbus/relbus/internal/ops"
 )
@@ -64,6 +65,9 @@ func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHT
 // Static serves the files that pattern matches under [StaticPath], by their base names. Every page links each stylesheet.
 func (s *Site) Static(files fs.FS, pattern string) { s.assets.add(files, pattern) }
 
+// Assets serves the files of [Site.Static], and nothing else.
+func (s *Site) Assets() http.Handler { return s.assets }
+
 // Go runs work in the background. Its context ends when the site closes, and [Site.Close] waits for it.
 // It reports false, and runs nothing, if the site has closed.
 func (s *Site) Go(work func(context.Context)) bool {
@@ -83,6 +87,9 @@ func (s *Site) Close() {
 	s.mu.Unlock()
 	s.background.Wait()
 }
+
+// LastChange is when a change through this site last ended, or zero. Figures from before then are out of date.
+func (s *Site) LastChange() time.Time { return s.changes.last() }
 
 // Show answers a GET, and must change nothing. An error becomes a page, with a status that fits its [ops.Failure].
 type Show func(*Request) (Response, error)
@@ -151,7 +158,7 @@ func (s *Site) showForm(w http.ResponseWriter, raw *http.Request, show Show) {
 		if d, ok := s.drafts.get(id, raw.URL.Path); ok {
 			r.Form, r.Posted, r.Failed = d.form, true, d.failure
 		} else {
-			r.notice = "What was typed into this form is no longer kept."
+			r.Notice = "What was typed into this form is no longer kept."
 		}
 	}
 	s.show(w, r, show)
@@ -175,6 +182,11 @@ func (s *Site) post(w http.ResponseWriter, raw *http.Request, hasForm bool, appl
 	}
 	var err error
 	if !r.Form.Has("preview") {
+		// A change that was asked for runs to its end, even if the browser leaves.
+		ctx, cancel := context.WithCancel(context.WithoutCancel(raw.Context()))
+		defer cancel()
+		defer context.AfterFunc(s.life, cancel)()
+		r.Request = raw.WithContext(ctx)
 		var done Done
 		done, err = apply(r)
 		if r.Logger()(done.Text, err); err == nil {
@@ -189,6 +201,7 @@ func (s *Site) post(w http.ResponseWriter, raw *http.Request, hasForm bool, appl
 	}
 	back := url.URL{Path: raw.URL.Path}
 	query := raw.URL.Query()
+	query.Del(reviseField)
 	query.Set(draftField, s.drafts.put(draft{path: raw.URL.Path, form: r.Form, failure: err}))
 	back.RawQuery = query.Encode()
 	http.Redirect(w, raw, back.String(), http.StatusSeeOther)
@@ -204,6 +217,13 @@ func noPreview(form url.Values) error {
 // Refuse answers with a page that has only a title and an explanation.
 func (s *Site) Refuse(w http.ResponseWriter, r *http.Request, status int, title, text string) {
 	s.problem(w, &Request{Request: r, site: s}, status, problem{Title: title, Text: text})
+}
+
+// ServeBare answers someone who has not come in, with a page that says nothing about the broker.
+func (s *Site) ServeBare(w http.ResponseWriter, r *http.Request, status int, title string, body Body) {
+	if err := (Page{Title: title, Status: status, Body: body, Bare: true}).respond(w, &Request{Request: r, site: s}); err != nil {
+		http.Error(w, title, status)
+	}
 }
 
 type problem struct {

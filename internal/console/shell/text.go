@@ -7,6 +7,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/relbus/relbus/internal/view"
 )
 
 // Clean spells out what would be invisible or would reorder the text around it, as Go would escape it. Line breaks and
@@ -72,18 +74,5 @@ func Bytes(n int) string {
 	return strings.TrimSuffix(fmt.Sprintf("%.1f", size), ".0") + unit
 }
 
-// Duration writes a length of time exactly and briefly, as in "1h30m" and "7d". view.ParseDuration reads it back.
-func Duration(d time.Duration) string {
-	const day = 24 * time.Hour
-	if d >= day && d%day == 0 {
-		return strconv.Itoa(int(d/day)) + "d"
-	}
-	text := d.String()
-	if strings.HasSuffix(text, "m0s") {
-		text = strings.TrimSuffix(text, "0s")
-	}
-	if strings.HasSuffix(text, "h0m") {
-		text = strings.TrimSuffix(text, "0m")
-	}
-	return text
-}
+// Duration is [view.FormatDuration].
+func Duration(d time.Duration) string { return view.FormatDuration(d) }

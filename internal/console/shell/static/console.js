@@ -4,6 +4,8 @@
 //   data-every="N"    seconds between those refreshes (default 5)
 //   data-retry        the page loads again once the server no longer answers 503
 //   data-key="K"      the key K focuses this field, or clicks this link or button
+//   data-filters=ID   typing in this field refreshes the live element ID, and the address
+//   data-download     this button yields a file, so the page stays
 //   data-check-all=F  this checkbox sets all the checkboxes named F
 
 const defaultSeconds = 5;
@@ -73,6 +75,26 @@ function replace(old, fresh) {
   }
 }
 
+/** @param {HTMLElement} old */
+async function refresh(old) {
+  const asked = location.search;
+  try {
+    const response = await fetchLive(old.dataset.live ?? "");
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    const fresh = page.getElementById(old.id);
+    const current = document.getElementById(old.id);
+    if (asked !== location.search) {
+      return; // The reader has typed on, and a later answer is coming.
+    }
+    if (fresh && current) {
+      replace(current, fresh);
+    }
+    setStale(fresh ? "" : (page.querySelector("#problem p")?.textContent ?? "Load it again."));
+  } catch {
+    setStale("The console does not answer. Is it still running?");
+  }
+}
+
 /**
  * Refreshes an element for as long as it has data-live.
  * @param {string} id
@@ -80,24 +102,30 @@ function replace(old, fresh) {
 async function keepLive(id) {
   for (;;) {
     await sleep(Number(document.getElementById(id)?.dataset.every ?? defaultSeconds));
-    const old = document.getElementById(id);
-    if (old?.dataset.live === undefined) {
+    const element = document.getElementById(id);
+    if (element?.dataset.live === undefined) {
       return;
     }
-    if (document.hidden) {
-      continue;
+    if (!document.hidden) {
+      await refresh(element);
     }
-    try {
-      const response = await fetchLive(old.dataset.live);
-      const page = new DOMParser().parseFromString(await response.text(), "text/html");
-      const fresh = page.getElementById(id);
-      if (fresh) {
-        replace(old, fresh);
-      }
-      setStale(fresh ? "" : (page.querySelector("#problem p")?.textContent ?? "Load it again."));
-    } catch {
-      setStale("The console does not answer. Is it still running?");
-    }
+  }
+}
+
+/**
+ * Shows what a form would find, once the typing pauses.
+ * @param {HTMLInputElement} field
+ */
+async function filterBy(field) {
+  const typed = field.value;
+  await sleep(0.15);
+  const results = document.getElementById(field.dataset.filters ?? "");
+  if (field.value === typed && results) {
+    const address = new URL(location.href);
+    address.searchParams.set(field.name, typed);
+    address.searchParams.delete("page");
+    history.replaceState(null, "", address);
+    await refresh(results);
   }
 }
 
@@ -153,6 +181,9 @@ function onInput({ target }) {
     return;
   }
   target.closest("form[method=post]")?.setAttribute("data-edited", "");
+  if (target instanceof HTMLInputElement && target.dataset.filters) {
+    void filterBy(target);
+  }
   if (target instanceof HTMLInputElement && target.dataset.checkAll) {
     for (const box of document.getElementsByName(target.dataset.checkAll)) {
       if (box instanceof HTMLInputElement) {
