@@ -12,6 +12,7 @@ import (
 
 	"github.com/relbus/relbus/internal/console/access"
 	"github.com/relbus/relbus/internal/console/entitypages"
+	"github.com/relbus/relbus/internal/console/messagepages"
 	"github.com/relbus/relbus/internal/console/shell"
 	"github.com/relbus/relbus/internal/ops/status"
 	"github.com/relbus/relbus/internal/ops/watch"
@@ -47,6 +48,7 @@ func Start(c Config, l net.Listener) *Server {
 	site := shell.New(c.Site)
 	watcher := watch.New(status.NewMonitor(c.Site.Conn).Overview, c.Backlog)
 	entitypages.Register(site, watcher)
+	messagepages.Register(site)
 
 	s := &Server{site: site, served: make(chan struct{}), http: &http.Server{
 		Handler:           access.NewGate(c.Access, site),
