@@ -9,9 +9,11 @@ import (
 	"github.com/relbus/relbus/internal/wire"
 )
 
-// A batch aims at these limits, going by the sizes seen so far.
+// A batch aims at these limits, going by the sizes seen so far. Each costs a quorum queue several
+// writes to disk, so they are larger for a pass that only reads, of which a crash can repeat nothing.
 const (
 	batchLetters = 256
+	readLetters  = 4096
 	batchBytes   = 8 << 20
 )
 
@@ -29,7 +31,7 @@ type pick struct {
 }
 
 // walk gives visit the selected letters, a batch at a time. Those that it does not remove stay, in order.
-func (q *Queue) walk(ctx context.Context, s Selection, visit func(*pass, []pick) error) error {
+func (q *Queue) walk(ctx context.Context, s Selection, maxBatch int, visit func(*pass, []pick) error) error {
 	if err := s.check(); err != nil {
 		return err
 	}
@@ -63,7 +65,7 @@ func (q *Queue) walk(ctx context.Context, s Selection, visit func(*pass, []pick)
 		}
 		p.done += len(batch)
 		q.options.Progress(p.done, p.Depth())
-		size = sizeAfter(batch)
+		size = min(sizeAfter(batch), maxBatch)
 	}
 	return nil
 }
@@ -85,12 +87,12 @@ func sizeAfter(batch []broker.Delivery) int {
 	for i := range batch {
 		largest = max(largest, wire.Size(batch[i].Message))
 	}
-	return max(1, min(batchLetters, 4*len(batch), batchBytes/largest))
+	return max(1, min(4*len(batch), batchBytes/largest))
 }
 
 // each calls do with every selected letter, and removes none.
 func (q *Queue) each(ctx context.Context, s *Selection, do func(*broker.Message) error) error {
-	return q.walk(ctx, orZero(s), func(_ *pass, picks []pick) error {
+	return q.walk(ctx, orZero(s), readLetters, func(_ *pass, picks []pick) error {
 		for _, letter := range picks {
 			if err := ctx.Err(); err != nil {
 				return err

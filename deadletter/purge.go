@@ -12,7 +12,7 @@ func (q *Queue) Purge(ctx context.Context, selection *Selection) (purged int, er
 	if q.picksAll(&s) && s.Limit == 0 {
 		return q.purgeAll(ctx)
 	}
-	err = q.walk(ctx, s, func(p *pass, picks []pick) error {
+	err = q.walk(ctx, s, batchLetters, func(p *pass, picks []pick) error {
 		if err := ctx.Err(); err != nil || len(picks) == 0 {
 			return err
 		}

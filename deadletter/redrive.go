@@ -35,7 +35,7 @@ func (q *Queue) Redrive(ctx context.Context, selection *Selection, options *Redr
 	if err != nil {
 		return result, err
 	}
-	err = q.walk(ctx, orZero(selection), func(p *pass, picks []pick) error {
+	err = q.walk(ctx, orZero(selection), batchLetters, func(p *pass, picks []pick) error {
 		for chunk := range slices.Chunk(picks, limiter.Burst()) {
 			if err := wait(ctx, limiter, len(chunk)); err != nil {
 				return err
