@@ -178,10 +178,8 @@ func (b *builder) declare(ctx context.Context, top int) error {
 		}
 		queues, bindings = append(queues, l.sink()), append(bindings, routing.Binding{Source: l.exitName(), Destination: l.sink().Name})
 	}
-	if b.target != "" { // Nobody can peek at a topic.
-		for _, name := range l.previewsUpTo(top) {
-			queues = append(queues, l.preview(name))
-		}
+	for _, name := range l.previewsUpTo(top) {
+		queues = append(queues, l.preview(name))
 	}
 	if err := b.creator.Ensure(ctx, queues...); err != nil {
 		return err

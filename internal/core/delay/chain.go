@@ -59,7 +59,7 @@ func (c *Chain) Publish(ctx context.Context, messages ...Message) error {
 		if err == nil {
 			err = c.publishOnce(ctx, target, messages, longest)
 		}
-		if err == nil && target != "" && c.layout.leadsToExchange() {
+		if err == nil && c.layout.leadsToExchange() {
 			c.preview(ctx, messages)
 		}
 		if !buserr.IsMissing(err) || isRepeat {

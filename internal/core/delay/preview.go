@@ -12,7 +12,7 @@ import (
 )
 
 // To look at a message is to take it and give it back. In a delay queue that would hold it up, and after
-// a crash leave it behind a later one. So a peek sees copies, in preview queues from which nothing leads on.
+// a crash leave it behind a later one. So a peek or a scan sees copies, in preview queues from which nothing leads on.
 //
 // A copy expires only at its queue's head, so each preview queue is for a few levels: a copy
 // is gone within about two minutes or eight times its delay, whatever was scheduled before it.
