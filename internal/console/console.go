@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/relbus/relbus/internal/console/access"
@@ -41,6 +42,8 @@ type Server struct {
 	site   *shell.Site
 	http   *http.Server
 	served chan struct{}
+	// inHand is read-locked by each request, so that Close can wait for those that it has cut off.
+	inHand sync.RWMutex
 }
 
 // Start serves on l, which it takes over. It does not wait for the broker. The caller must close the server.
@@ -50,11 +53,16 @@ func Start(c Config, l net.Listener) *Server {
 	entitypages.Register(site, watcher)
 	messagepages.Register(site)
 
-	s := &Server{site: site, served: make(chan struct{}), http: &http.Server{
-		Handler:           access.NewGate(c.Access, site),
+	s, gate := &Server{site: site, served: make(chan struct{})}, access.NewGate(c.Access, site)
+	s.http = &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			s.inHand.RLock()
+			defer s.inHand.RUnlock()
+			gate.ServeHTTP(w, r)
+		}),
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: requestTimeout, IdleTimeout: requestTimeout, MaxHeaderBytes: mostHeaders,
 		ErrorLog: slog.NewLogLogger(c.Site.Log.Handler(), slog.LevelWarn),
-	}}
+	}
 	if c.TLS != nil {
 		l = tls.NewListener(l, c.TLS)
 	}
@@ -77,4 +85,6 @@ func (s *Server) Close() {
 	}
 	<-s.served
 	s.site.Close()
+	s.inHand.Lock()
+	defer s.inHand.Unlock()
 }

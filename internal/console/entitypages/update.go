@@ -121,19 +121,11 @@ func (p updatePage) apply(r *shell.Request) (shell.Done, error) {
 		return shell.Done{}, err
 	}
 	_, done := p.words(r.Form)
-	return shell.Done{Text: fmt.Sprintf("%s in %s%s.", done, nameOf(ref), inBrackets(changes)), Next: shell.URL(p.tab, ref)}, nil
-}
-
-// inBrackets lists the changes, so that the log says what there was before.
-func inBrackets(changes []view.Difference) string {
-	if len(changes) == 0 {
-		return ""
-	}
-	texts := make([]string, len(changes))
+	details := make([]string, len(changes)) // So that the log says what there was before.
 	for i, change := range changes {
-		texts[i] = change.String()
+		details[i] = change.String()
 	}
-	return " (" + strings.Join(texts, "; ") + ")"
+	return shell.Done{Text: fmt.Sprintf("%s in the %s.", done, nameOf(ref)), Detail: strings.Join(details, "; "), Next: shell.URL(p.tab, ref)}, nil
 }
 
 type settingFields struct {

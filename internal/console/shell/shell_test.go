@@ -43,7 +43,7 @@ func TestDraftsAreBounded(t *testing.T) {
 func TestText(t *testing.T) {
 	for _, c := range [][2]string{
 		{Clean("a\u202eb\x00\xff\n\tü"), `a\u202eb\x00\xff` + "\n\tü"},
-		{Sentence(errors.New("it failed")), "It failed."},
+		{Sentence(errors.New("(connlost): it failed")), "It failed."},
 		{Sentence(errors.New("amqp://host is down")), "amqp://host is down."},
 		{Number(-123456) + " " + Number(999) + " " + Number(1234567), "-123,456 999 1,234,567"},
 		{Count(1, "entity") + " " + Count(1000, "entity"), "1 entity 1,000 entities"},

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -101,6 +102,8 @@ type Apply func(*Request) (Done, error)
 type Done struct {
 	// Text is a sentence that says what was done. It is logged, and shown on the next page.
 	Text string
+	// Detail is for the log alone, and may be empty.
+	Detail string
 	// Next is where the browser goes.
 	Next string
 }
@@ -189,7 +192,7 @@ func (s *Site) post(w http.ResponseWriter, raw *http.Request, hasForm bool, appl
 		r.Request = raw.WithContext(ctx)
 		var done Done
 		done, err = apply(r)
-		if r.Logger()(done.Text, err); err == nil {
+		if r.Logger()(strings.TrimSpace(done.Text+" "+done.Detail), err); err == nil {
 			setFlash(w, done.Text)
 			http.Redirect(w, raw, done.Next, http.StatusSeeOther)
 			return

@@ -2,6 +2,7 @@ package shell
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -29,9 +30,12 @@ func Clean(text string) string {
 	return b.String()
 }
 
+// errorCode is how the library starts an error's text for programs, as in "(connlost): ".
+var errorCode = regexp.MustCompile(`^\([a-z]+\): `)
+
 // Sentence writes an error as a sentence.
 func Sentence(err error) string {
-	text := Clean(strings.TrimSpace(strings.TrimPrefix(err.Error(), "relbus: ")))
+	text := Clean(strings.TrimSpace(errorCode.ReplaceAllString(err.Error(), "")))
 	// A first word such as a setting's name or an address must keep its spelling.
 	if word, _, _ := strings.Cut(text, " "); word != "" && !strings.ContainsFunc(word, func(r rune) bool { return r < 'a' || r > 'z' }) {
 		text = strings.ToUpper(text[:1]) + text[1:]

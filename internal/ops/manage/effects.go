@@ -35,6 +35,7 @@ func effectsOfChanging(before, after mapping.Definition) (effects []string) {
 	}
 	was, is := before.Settings, after.Settings
 	say(was.Status != is.Status, "%s", effectOfStatus[is.Status])
+	say(was.Status != is.Status && is.Status == mapping.Disabled && after.Kind == mapping.KindSubscription, "Its topic's messages still arrive, and pile up.")
 	say(was.ForwardTo != is.ForwardTo && is.ForwardTo != "", "Its messages go to %q, those that wait now included, and cannot be received here.", is.ForwardTo)
 	say(was.ForwardTo != "" && is.ForwardTo == "", "Its messages wait here for a receiver.")
 	say(was.ForwardDeadLettersTo != is.ForwardDeadLettersTo && is.ForwardDeadLettersTo != "", "New dead letters go to %q.", is.ForwardDeadLettersTo)

@@ -45,7 +45,10 @@ func ReadLayout(ctx context.Context, conn ops.Conn, d mapping.Definition) (Layou
 	}
 	l.Drawing = diagram.Needed(drawn, report.Live.Layout).Draw()
 	for _, f := range report.Only(d.Ref).Findings {
-		finding := view.Finding{Finding: string(f.Kind), Entity: view.EntityOf(f.Ref), Object: f.Object, Detail: f.Detail, Repairable: f.Repairable}
+		finding := view.Finding{Finding: string(f.Kind), Object: f.Object, Detail: f.Detail, Repairable: f.Repairable}
+		if f.Ref != d.Ref {
+			finding.Entity = view.EntityOf(f.Ref)
+		}
 		if f.Kind.IsProblem() {
 			l.Problems = append(l.Problems, finding)
 		} else {

@@ -31,7 +31,7 @@ func fieldsOf(kind mapping.Kind, s *mapping.Settings) []field {
 	)
 	type setting = view.Setting
 	return slices.DeleteFunc([]field{
-		{setting{Name: "lockDuration", Label: "Lock duration", Default: view.FormatDuration(mapping.DefaultLockDuration), Hint: "How long a receiver holds a message. Up to 5m."}, receivers, &s.LockDuration},
+		{setting{Name: "lockDuration", Label: "Lock duration", Default: view.FormatDuration(mapping.DefaultLockDuration), Hint: "How long a receiver has. Up to 5m."}, receivers, &s.LockDuration},
 		{setting{Name: "maxDeliveryCount", Label: "Max delivery count", Default: strconv.Itoa(mapping.DefaultMaxDeliveryCount), Hint: "Failed deliveries until it is dead-lettered."}, receivers, &s.MaxDeliveryCount},
 		{setting{Name: "timeToLive", Label: "Time to live", Default: "no limit", Hint: "As in 90s, 12h or 7d."}, all, &s.TimeToLive},
 		{setting{Name: "autoDeleteOnIdle", Label: "Delete when idle for", Default: "never", Hint: "Its messages go with it."}, all, &s.AutoDeleteOnIdle},
@@ -41,7 +41,7 @@ func fieldsOf(kind mapping.Kind, s *mapping.Settings) []field {
 		{setting{Name: "forwardDeadLettersTo", Label: "Forward dead letters to", Default: "nowhere", Hint: "A queue or topic."}, receivers, &s.ForwardDeadLettersTo},
 		{setting{Name: "partitions", Label: "Partitions", Default: "none", Hint: "Keeps each partition key in order.", Fixed: true}, receivers, &s.Partitions},
 		{setting{
-			Name: "queueType", Label: "Queue type", Default: "the connection's", Hint: "Quorum queues are replicated.", Fixed: true,
+			Name: "queueType", Label: "Queue type", Default: "default", Hint: "Quorum queues are replicated.", Fixed: true,
 			Choices: []string{string(mapping.Quorum), string(mapping.Classic)},
 		}, receivers, (*string)(&s.QueueType)},
 		{setting{Name: "requiresSession", Label: "Sessions", Hint: "Messages are received by session, in order.", Fixed: true}, receivers, &s.RequiresSession},

@@ -106,7 +106,7 @@ func TestReadersShareOnePoll(t *testing.T) {
 			})
 		}
 		readers.Wait()
-		if n, most := int(polls.Load()), int(time.Minute/(pollTime*(1+restFactor)))+1; n > most || n < most-2 {
+		if n, most := int(polls.Load()), int(time.Minute/(pollTime*(1+restFactor)))+2; n > most || n < most-2 {
 			t.Errorf("50 readers made %d polls in a minute, want about %d", n, most)
 		}
 

@@ -37,6 +37,8 @@ type Watcher struct {
 	history history
 	// began and ended are those of the last poll that has ended. Running is when the one under way began, or zero.
 	began, ended, running time.Time
+	// lengths are those of the last two polls that succeeded.
+	lengths [2]time.Duration
 	// polled is closed, and replaced, at the end of each poll.
 	polled chan struct{}
 }
@@ -84,7 +86,7 @@ func (w *Watcher) poll(ctx context.Context) (rest time.Duration) {
 	defer w.mu.Unlock()
 	w.began, w.ended, w.running, w.state.Err = began, time.Now(), time.Time{}, err
 	if w.history.add(w.ended, survey); survey != nil {
-		w.state.Survey = survey
+		w.state.Survey, w.lengths = survey, [2]time.Duration{w.lengths[1], w.ended.Sub(began)}
 	}
 	select {
 	case <-w.wanted: // This poll was the answer. A reader who needs a later one asks again.
@@ -97,10 +99,8 @@ func (w *Watcher) poll(ctx context.Context) (rest time.Duration) {
 
 // rest is how long the last poll's outcome is good for.
 func (w *Watcher) rest() time.Duration {
-	if w.state.Err != nil {
-		return readRest // Its length was that of a timeout, and says nothing of the load.
-	}
-	return max(readRest, restFactor*w.ended.Sub(w.began))
+	// One slow poll may have waited for a connection, which says nothing of the broker's size.
+	return max(readRest, restFactor*min(w.lengths[0], w.lengths[1]))
 }
 
 // Read returns the state. If that is old, or from before since, it asks for a poll and waits a moment for it.

@@ -57,8 +57,8 @@ function showLocalTimes(root) {
  */
 function replace(old, fresh) {
   const selection = getSelection();
-  if (selection && !selection.isCollapsed && selection.containsNode(old, true)) {
-    return; // The reader is copying something.
+  if (old.matches(":active") || (selection && !selection.isCollapsed && selection.containsNode(old, true))) {
+    return; // The reader is clicking or copying something.
   }
   const focused = old.contains(document.activeElement) ? document.activeElement : null;
   const scrolled = [...old.querySelectorAll(".table")].map((table) => table.scrollLeft);
