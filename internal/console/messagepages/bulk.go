@@ -3,6 +3,7 @@ package messagepages
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -53,7 +54,11 @@ func (p bulkPages) start(r *shell.Request, c *choice, verb string, work jobs.Wor
 	spec.Key = verb + " " + c.key
 	job, isNew, err := p.runner.Start(spec, func(ctx context.Context, progress ops.Progress) (jobs.Result, error) {
 		result, err := work(ctx, progress)
-		log(result.Text, err)
+		if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+			log("Stopped. "+result.Text, nil)
+		} else {
+			log(result.Text, err)
+		}
 		return result, err
 	})
 	if err != nil {

@@ -9,8 +9,12 @@ import (
 	"github.com/relbus/relbus/mapping"
 )
 
-// readField is the part of an address that names a read.
-const readField = "read"
+const (
+	// readField is the part of an address that names a read.
+	readField = "read"
+	// maxLink leaves room for the other headers of a request.
+	maxLink = 32 << 10
+)
 
 var errReadGone = ops.NotFoundf("the console no longer keeps the messages as they were read: go back, and read them again")
 
@@ -30,6 +34,9 @@ func (rs reads) register(site *shell.Site) {
 
 // start begins a read for the page at link, which has a query, and sends the browser there.
 func (rs reads) start(ref mapping.Ref, link string, work jobs.Work) (shell.Response, error) {
+	if len(link) > maxLink {
+		return nil, ops.Invalidf("that reason or id is too long for an address: search for a part of it as text")
+	}
 	job, _, err := rs.runner.Start(jobs.Spec{Ref: ref, Link: link}, work)
 	if err != nil {
 		return nil, err

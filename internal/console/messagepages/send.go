@@ -102,7 +102,7 @@ func (p sendPages) once(r *shell.Request, next string, send func(context.Context
 	status := job.Wait(context.WithoutCancel(r.Context())) // The outcome must reach the log. Each of its steps has a time limit.
 	switch {
 	case status.State != jobs.Done:
-		return shell.Done{}, cmp.Or(status.Err, ops.Blockedf("the console is shutting down"))
+		return shell.Done{}, cmp.Or(status.Err, ops.Blockedf("the console is shutting down, and the message may or may not have been sent"))
 	case !isNew:
 		return shell.Done{Text: "The form came twice, and counted once. " + status.Text, Next: next}, nil
 	}

@@ -2,7 +2,7 @@
 
 /** @type {Record<string, string>} */
 const examples = {
-  "": "Any text in the body or the properties; empty for all",
+  "": "Any text, or empty for all",
   sql: "region = 'eu' AND total > 100",
   id: "A whole message id",
   session: "A whole session id",
