@@ -356,7 +356,7 @@ func TestAnUnusedKeeperGivesItsMessagesBack(t *testing.T) {
 		s := f.acceptNext()
 		f.ok(errors.Join(s.SetSessionState(f.ctx, []byte("brief"), nil), s.SetSessionState(f.ctx, nil, nil), s.Close(f.ctx)))
 		tool := f.rawConn()
-		for ready := 0; ready != 2; time.Sleep(silence) { // It stays longer if it was slow to start.
+		for ready := 0; ready != 2; time.Sleep(silence) {
 			stats, err := tool.StatQueue(f.ctx, "q")
 			f.ok(err)
 			ready = stats.Ready

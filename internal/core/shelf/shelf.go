@@ -99,28 +99,57 @@ func (s *Shelf) Run(ctx context.Context) error {
 	return group.Wait()
 }
 
-// Load takes the messages of a queue that has so many and no consumer. It is the first call, even for a queue that does not exist.
-func (s *Shelf) Load(ctx context.Context, exists bool, ready int) error {
-	if !exists {
-		s.deps.Store.Forget(s.config.Queue.Name)
-	}
+// Load takes the messages of a queue that has no consumer. It is the first call, even for a queue that does not exist.
+func (s *Shelf) Load(ctx context.Context, b Backlog) (err error) {
 	s.mu.Lock()
-	s.exists, s.owed = exists, ready
+	s.exists, s.owed = b.Exists, b.Ready
 	s.mu.Unlock()
 	syncx.Signal(s.chores)
-	for !s.await(ctx, QuietTime, func() bool { return s.owed <= 0 && len(s.endangered) == 0 }) {
-		stats, answered, err := s.deps.Transport.Objects.TimedStat(ctx, s.config.Queue.Name, true)
-		if err != nil {
+	if !b.Exists {
+		s.deps.Store.Forget(b.Queue)
+	}
+	for isWhole := !b.Exists; !isWhole; {
+		if isWhole, err = s.awaitBacklog(ctx, b); err != nil {
 			return err
-		}
-		if answered && stats.Ready == 0 {
-			break // The rest has expired.
 		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.isLoaded = true
 	return nil
+}
+
+// awaitBacklog reports whether all of the queue has come. Where the backlog's count is not borne out, silence must show that.
+func (s *Shelf) awaitBacklog(ctx context.Context, b Backlog) (bool, error) {
+	var owed int
+	isCalm := s.await(ctx, QuietTime, func() bool {
+		owed = s.owed
+		return owed <= 0 && len(s.endangered) == 0
+	})
+	isSent, err := b.IsSent(ctx, s.deps.Transport, s.readers)
+	if err != nil {
+		return false, err
+	}
+	silence := QuietTime
+	switch {
+	case isSent && isCalm && owed == 0 && (b.Ready > 0 || s.deps.Transport.IsOffline()):
+		silence = 0
+	case !isSent:
+		silence = syncx.MinPoll
+	case b.Ready == 0 && owed == 0: // This is common, so it must be quick.
+		silence = browse.QuietTime
+	}
+	hasNews := s.await(ctx, silence, func() bool { return s.owed != owed || len(s.endangered) > 0 })
+	return isSent && !hasNews, ctx.Err()
+}
+
+func (s *Shelf) readers() (readers []broker.Reader) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.channels {
+		readers = append(readers, c.reader)
+	}
+	return readers
 }
 
 // Len counts the items.

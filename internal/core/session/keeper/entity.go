@@ -50,8 +50,7 @@ func (e *entity) settings() *catalog.Entry { return e.Catalog.StoredOrDefault(e.
 func (e *entity) awaitRelease(ctx context.Context, queue string, lock *transport.Lock) (exists bool, ready int, err error) {
 	for start, pause := time.Now(), time.Millisecond; ; pause = min(2*pause, syncx.MaxPoll) {
 		stats, answered, err := e.tr.Objects.TimedStat(ctx, queue, !e.tr.IsOffline())
-		// A quorum queue goes on counting the consumers of a node that is down. Before RabbitMQ 4.3 it takes their messages back at once.
-		isStale := lock.IsInherited() && time.Since(e.since) > protocol.Grace && !lock.Version().AtLeast(broker.Version{4, 3})
+		isStale := countsDead(lock) && time.Since(e.since) > protocol.Grace
 		switch {
 		case buserr.IsMissing(err):
 			return false, 0, nil
@@ -66,11 +65,23 @@ func (e *entity) awaitRelease(ctx context.Context, queue string, lock *transport
 	}
 }
 
-// load gives a shelf its queue's messages, once the last keeper has let go of them.
-func (e *entity) load(ctx context.Context, s *shelf.Shelf, queue string) (exists bool, err error) {
+// countsDead reports whether queues may count the consumers of a node that is down. A quorum queue
+// goes on doing so, and before RabbitMQ 4.3 it takes their messages back at once.
+func countsDead(lock *transport.Lock) bool {
+	return lock.IsInherited() && !lock.Version().AtLeast(broker.Version{4, 3})
+}
+
+// awaitBacklog waits until the last keeper has let go of a queue.
+func (e *entity) awaitBacklog(ctx context.Context, queue string) (shelf.Backlog, error) {
 	exists, ready, err := e.awaitRelease(ctx, queue, e.lock)
-	if err != nil {
-		return exists, err
+	return shelf.Backlog{Queue: queue, Exists: exists, Ready: ready, CountsDead: countsDead(e.lock)}, err
+}
+
+// load gives a shelf its queue's messages.
+func (e *entity) load(ctx context.Context, s *shelf.Shelf, queue string) (exists bool, err error) {
+	backlog, err := e.awaitBacklog(ctx, queue)
+	if err == nil {
+		err = s.Load(ctx, backlog)
 	}
-	return exists, s.Load(ctx, exists, ready)
+	return backlog.Exists, err
 }

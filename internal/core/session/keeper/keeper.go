@@ -125,7 +125,7 @@ func (k *Keeper) Close(ctx context.Context) {
 	k.window.close(ctx)
 }
 
-// OpenedIn is how long it took to take over the last keeper's messages.
+// OpenedIn is how long it took to take over the messages that the last keeper had parked.
 func (k *Keeper) OpenedIn() time.Duration {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -134,7 +134,7 @@ func (k *Keeper) OpenedIn() time.Duration {
 
 // open takes over from the last keeper, and then serves.
 func (k *Keeper) open(ctx context.Context) error {
-	_, ready, err := k.awaitRelease(ctx, k.queue, k.lock)
+	backlog, err := k.awaitBacklog(ctx, k.queue)
 	if err != nil {
 		return err
 	}
@@ -142,11 +142,14 @@ func (k *Keeper) open(ctx context.Context) error {
 	if _, err := k.load(ctx, k.parked, names.ParkedQueue(k.queue)); err != nil {
 		return err
 	}
-	first, err := k.window.open(ctx, ready)
+	var took time.Duration
+	if len(k.found) > 0 { // Otherwise it would only show how busy the machine is.
+		took = time.Since(start)
+	}
+	first, err := k.window.open(ctx, backlog)
 	if err != nil {
 		return err
 	}
-	took := time.Since(start)
 	upgrade, err := findUpgrade(ctx, k)
 	if err != nil {
 		return err

@@ -69,22 +69,27 @@ func newWindow(e *entity) *window {
 	return &window{entity: e, wake: make(chan struct{}, 1), barriers: make(chan chan struct{})}
 }
 
-// open starts the consumer on a queue that has so many messages, and returns the first window of them in their first order.
-func (w *window) open(ctx context.Context, ready int) (all []arrival, err error) {
+// open starts the consumer, and returns the first window of a backlog in its first order.
+func (w *window) open(ctx context.Context, backlog shelf.Backlog) (all []arrival, err error) {
 	if w.reader, err = w.tr.Conns.OpenReader(ctx, w.queue, w.wake); err != nil {
 		return nil, err
 	}
 	if err := w.reader.Start(ctx, windowSize); err != nil {
 		return nil, err
 	}
-	for left := min(ready, windowSize); left > 0; {
+	readers := func() []broker.Reader { return []broker.Reader{w.reader} }
+	isSent, err := backlog.IsSent(ctx, w.tr, readers)
+	if err != nil {
+		return nil, err
+	}
+	for left := min(backlog.Ready, windowSize); left > 0; {
 		select {
 		case <-w.wake:
 		case <-time.After(shelf.QuietTime):
-			if stats, answered, err := w.tr.Objects.TimedStat(ctx, w.queue, true); err != nil {
-				return nil, err
-			} else if answered && stats.Ready == 0 {
+			if isSent {
 				left = 0 // The rest has expired.
+			} else if isSent, err = backlog.IsSent(ctx, w.tr, readers); err != nil {
+				return nil, err
 			}
 		case <-ctx.Done():
 			return nil, ctx.Err()
