@@ -62,6 +62,9 @@ func appendPayloads(messages []broker.Message, payloads ...[]byte) ([]broker.Mes
 	return all, nil
 }
 
+// Stored turns an AMQP 1.0 message from elsewhere into the one that the gateway would publish for it.
+func Stored(m *codec.Message) (broker.Message, error) { return toStored(m) }
+
 // toStored turns a client's message into the one that the library would have published.
 func toStored(m *codec.Message) (broker.Message, error) {
 	header, p := orZero(m.Header), orZero(m.Properties)

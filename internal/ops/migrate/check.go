@@ -17,6 +17,10 @@ func Check(ctx context.Context, path string, options *topology.Options) (view.Fi
 	} else if err != nil {
 		return view.FileCheck{}, err
 	}
+	return checked(file), nil
+}
+
+func checked(file *topology.File) view.FileCheck {
 	kinds := map[mapping.Kind]int{}
 	for _, e := range file.Topology {
 		kinds[e.Definition().Kind]++
@@ -24,5 +28,5 @@ func Check(ctx context.Context, path string, options *topology.Options) (view.Fi
 	return view.FileCheck{
 		Format: file.Format, Topics: kinds[mapping.KindTopic], Subscriptions: kinds[mapping.KindSubscription], Queues: kinds[mapping.KindQueue],
 		Errors: []topology.Problem{}, Warnings: view.OrEmpty(file.Warnings),
-	}, nil
+	}
 }
