@@ -39,12 +39,8 @@ func Check(env *command.Env) *cobra.Command {
 	return cmd
 }
 
-func runCheck(ctx context.Context, env *command.Env, path string, f *checkFlags) error {
-	options, err := f.loadOptions()
-	if err != nil {
-		return err
-	}
-	result, err := migrate.Check(ctx, path, options)
+func runCheck(ctx context.Context, env *command.Env, arg string, f *checkFlags) error {
+	result, name, err := check(ctx, env, arg, &f.fileFlags)
 	if err != nil {
 		return err
 	}
@@ -53,12 +49,26 @@ func runCheck(ctx context.Context, env *command.Env, path string, f *checkFlags)
 			return err
 		}
 	} else {
-		printCheck(env, path, result, f.allWarnings)
+		printCheck(env, name, result, f.allWarnings)
 	}
 	if len(result.Errors) > 0 {
 		return command.ErrFindings
 	}
 	return nil
+}
+
+// check also names what it has checked, since arg may have a key in it.
+func check(ctx context.Context, env *command.Env, arg string, f *fileFlags) (result view.FileCheck, name string, _ error) {
+	if namespace, err := readNamespace(ctx, env, f, []string{arg}); err != nil {
+		return result, "", err
+	} else if namespace != nil {
+		return namespace.Check(), namespace.Name, nil
+	}
+	options, err := f.loadOptions()
+	if err == nil {
+		result, err = migrate.Check(ctx, arg, options)
+	}
+	return result, arg, err
 }
 
 // mostOfAKind is how many warnings of one kind are still printed each.

@@ -9,6 +9,7 @@ import (
 	"github.com/relbus/relbus/internal/cli/terminal"
 	"github.com/relbus/relbus/internal/ops"
 	"github.com/relbus/relbus/internal/ops/migrate"
+	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/topology"
 )
 
@@ -22,10 +23,12 @@ func Export(env *command.Env) *cobra.Command {
 	var f exportFlags
 	cmd := &cobra.Command{
 		Use:   "export [FILE]",
-		Short: "Write the broker's entities, or a file's, as a topology file",
-		Long: "Write the broker's entities to stdout, whoever declared them. Given a FILE, convert that, with no broker.\n\n" +
+		Short: "Write the entities of the broker, a file or a live namespace as a topology file",
+		Long: "Write the broker's entities to stdout, whoever declared them. Given a FILE, convert that, with no broker.\n" +
+			"The exit code is 3 if an entity of a live namespace had to be left out.\n\n" +
 			topologyFileHelp,
 		Example: `  relbus export > bus.yaml
+  AZURE='Endpoint=sb://...' relbus export env:AZURE > bus.yaml
   relbus export azuredeploy.json --parameter env=prod > bus.yaml
   relbus export bus.yaml --format definitions --to-vhost shop > definitions.json`,
 		Args: command.Arguments(0, 1),
@@ -47,7 +50,7 @@ func runExport(ctx context.Context, env *command.Env, args []string, f *exportFl
 	if f.toVHost != "" && format != topology.Definitions {
 		return ops.Invalidf("--to-vhost needs --format definitions")
 	}
-	entities, err := readTopology(ctx, env, &f.fileFlags, args)
+	entities, leftOut, err := readExported(ctx, env, &f.fileFlags, args)
 	if err != nil {
 		return err
 	}
@@ -59,5 +62,24 @@ func runExport(ctx context.Context, env *command.Env, args []string, f *exportFl
 		return err
 	}
 	_, err = env.Stdout.Write(terminal.CleanJSON(data)) // YAML has such characters only in strings that are quoted as JSON's are.
+	if err == nil && leftOut > 0 {
+		return command.ErrFindings
+	}
 	return err
+}
+
+// readExported is readTopology, except that it goes on without those entities of a namespace that no file could hold.
+func readExported(ctx context.Context, env *command.Env, f *fileFlags, args []string) (entities mapping.Topology, leftOut int, _ error) {
+	namespace, err := readNamespace(ctx, env, f, args)
+	if err != nil {
+		return nil, 0, err
+	} else if namespace == nil {
+		entities, err = readTopology(ctx, env, f, args)
+		return entities, 0, err
+	}
+	noteWarnings(env, namespace.Name, namespace.Warnings)
+	for _, fault := range namespace.Faults {
+		env.Notef("%s %s\n", env.Stderr.Paint(terminal.Red, "left out:"), fault)
+	}
+	return namespace.Topology, len(namespace.Faults), nil
 }

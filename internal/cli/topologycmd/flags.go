@@ -20,12 +20,16 @@ import (
 
 const topologyFileHelp = `A FILE is relbus's own YAML or JSON, the Service Bus emulator's Config.json, an ARM template,
 a .bicep or .bicepparam file, a Terraform folder or .tf file, what "terraform show -json" prints
-of a state or plan, or RabbitMQ's definitions.json. Its format is detected.`
+of a state or plan, or RabbitMQ's definitions.json. Its format is detected.
+
+In a FILE's place, a connection string reads a live Service Bus namespace. Write env:NAME to take it
+from that variable, and so keep the key out of process lists.`
 
 // fileFlags supply what a topology file leaves open.
 type fileFlags struct {
 	options    topology.Options
 	parameters []string
+	remote     command.Remote
 }
 
 var inputFormats = []string{
@@ -47,6 +51,12 @@ func (f *fileFlags) addFlags(cmd *cobra.Command) {
 		&f.options.Tier, "Basic", "Standard", "Premium")
 	addChoiceFlag(cmd, "input-format", "the file's `FORMAT`, where its name does not say, such as bicep or terraform",
 		(*string)(&f.options.Format), inputFormats...)
+	f.remote.AddFlags(cmd)
+}
+
+// isAnySet reports whether a flag is given that only a file has a use for.
+func (f *fileFlags) isAnySet() bool {
+	return len(f.parameters) > 0 || !reflect.ValueOf(f.options).IsZero()
 }
 
 // loadOptions gives the options with each --parameter added.
@@ -65,10 +75,16 @@ func (f *fileFlags) loadOptions() (*topology.Options, error) {
 	return &options, nil
 }
 
-// readTopology reads the file in args. It returns nil if there is none.
+// readTopology reads the file or the live namespace in args. It returns nil if there is none.
 func readTopology(ctx context.Context, env *command.Env, f *fileFlags, args []string) (mapping.Topology, error) {
+	if namespace, err := readNamespace(ctx, env, f, args); err != nil {
+		return nil, err
+	} else if namespace != nil {
+		noteWarnings(env, namespace.Name, namespace.Warnings)
+		return namespace.Whole()
+	}
 	if len(args) == 0 {
-		if len(f.parameters) > 0 || !reflect.ValueOf(f.options).IsZero() {
+		if f.isAnySet() {
 			return nil, ops.Invalidf("--parameters, --var, --namespace, --vhost and the like say how to read a FILE, and none is given; a broker's virtual host is in its URL")
 		}
 		return nil, nil
@@ -84,10 +100,14 @@ func readTopology(ctx context.Context, env *command.Env, f *fileFlags, args []st
 		}
 		return nil, err
 	}
-	if len(file.Warnings) > 0 {
-		env.Notef("%s has %s: see 'relbus check'.\n", args[0], terminal.Count(len(file.Warnings), "warning"))
-	}
+	noteWarnings(env, args[0], file.Warnings)
 	return append(mapping.Topology{}, file.Topology...), nil
+}
+
+func noteWarnings(env *command.Env, name string, warnings []topology.Problem) {
+	if len(warnings) > 0 {
+		env.Notef("%s has %s: see 'relbus check'.\n", name, terminal.Count(len(warnings), "warning"))
+	}
 }
 
 // addFormatFlag adds --format, which takes one of choices. The first is the default.

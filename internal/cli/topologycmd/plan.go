@@ -99,7 +99,11 @@ func makePlan(ctx context.Context, env *command.Env, args []string, f *planFlags
 	}
 	p, err := migrate.NewPlan(ctx, env.Conn(), wanted, f.prune)
 	if errors.Is(err, migrate.ErrPrunesAll) {
-		return nil, ops.Invalidf("%s has no entity, so --prune would remove all: if you mean that, use 'relbus prune'", args[0])
+		name := args[0]
+		if namesNamespace(name) { // It may have a key in it.
+			name = "the namespace"
+		}
+		return nil, ops.Invalidf("%s has no entity, so --prune would remove all: if you mean that, use 'relbus prune'", name)
 	}
 	if err == nil && !env.JSON {
 		printPlan(env, p.View())
