@@ -32,8 +32,8 @@ func (e *Error) Error() string { return fmt.Sprintf("%s (status code %d)", e.Tex
 
 // Is reports whether err is a refusal with the given code.
 func Is(err error, code Code) bool {
-	var refusal *Error
-	return errors.As(err, &refusal) && refusal.Code == code
+	refusal, ok := errors.AsType[*Error](err)
+	return ok && refusal.Code == code
 }
 
 // These errors arrive wrapped in their cause.

@@ -22,9 +22,9 @@ func refusef(code broker.Code, format string, args ...any) error {
 // translate turns the outcome of a library call into the broker interface's terms.
 // A reply that closed the whole connection was not this call's refusal, or need not be.
 func (c *conn) translate(err error) error {
-	var reply *amqp.Error
+	reply, isReply := errors.AsType[*amqp.Error](err)
 	switch {
-	case !errors.As(err, &reply):
+	case !isReply:
 		return err
 	case errors.Is(err, amqp.ErrChannelMax):
 		return broker.ErrNoChannels

@@ -13,9 +13,9 @@ import (
 // Explain turns an error from the broker into what the user sees. The subject
 // names the entity. While the client is closing, that is taken to be the cause.
 func Explain(subject any, err error, isClosing bool) error {
-	var coded *Error
+	_, isCoded := errors.AsType[*Error](err)
 	switch {
-	case err == nil, errors.As(err, &coded), IsBareContextError(err):
+	case err == nil, isCoded, IsBareContextError(err):
 		return err
 	case errors.Is(err, broker.ErrTooLarge), errors.Is(err, wire.ErrTooLarge):
 		return wire.ErrTooLarge

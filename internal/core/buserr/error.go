@@ -55,8 +55,8 @@ func Errorf(code Code, format string, args ...any) error {
 
 // HasCode reports whether err is an Error with the given code.
 func HasCode(err error, code Code) bool {
-	var coded *Error
-	return errors.As(err, &coded) && coded.Code == code
+	coded, ok := errors.AsType[*Error](err)
+	return ok && coded.Code == code
 }
 
 // WithHint adds advice to the text of an Error, and keeps its code.

@@ -1,7 +1,6 @@
 package receive
 
 import (
-	cryptorand "crypto/rand"
 	"encoding/binary"
 	"iter"
 	"maps"
@@ -17,20 +16,17 @@ func tableOf(token Token) uint32 { return binary.BigEndian.Uint32(token[:]) }
 // lockTable has the messages that the user holds. It does no I/O.
 type lockTable struct {
 	id      uint32
-	random  *rand.ChaCha8
 	byToken map[Token]*unackedMessage
 }
 
 func newLockTable(id uint32) lockTable {
-	var seed [32]byte
-	_, _ = cryptorand.Read(seed[:]) // It never fails.
-	return lockTable{id: id, random: rand.NewChaCha8(seed), byToken: map[Token]*unackedMessage{}}
+	return lockTable{id: id, byToken: map[Token]*unackedMessage{}}
 }
 
-// lock enters a message under a new token.
+// lock enters a message under a new token. The runtime's generator is ChaCha8, seeded by the system.
 func (t *lockTable) lock(m *unackedMessage, until time.Time) (token Token) {
-	binary.BigEndian.PutUint64(token[0:], t.random.Uint64())
-	binary.BigEndian.PutUint64(token[8:], t.random.Uint64())
+	binary.BigEndian.PutUint64(token[0:], rand.Uint64())
+	binary.BigEndian.PutUint64(token[8:], rand.Uint64())
 	binary.BigEndian.PutUint32(token[0:], t.id)
 	m.lockedUntil, t.byToken[token] = until, m
 	return token
