@@ -2,6 +2,8 @@ package messagepages
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"html/template"
 	"slices"
@@ -11,6 +13,7 @@ import (
 	"github.com/relbus/relbus/internal/console/jobs"
 	"github.com/relbus/relbus/internal/console/shell"
 	"github.com/relbus/relbus/internal/format/jsonl"
+	"github.com/relbus/relbus/internal/ops"
 	"github.com/relbus/relbus/internal/view"
 	"github.com/relbus/relbus/internal/wire"
 )
@@ -27,6 +30,7 @@ var templateFuncs = template.FuncMap{
 	"asBody":     func(bytes *jsonl.Text) *view.Message { return &view.Message{Body: bytes} },
 	"brief":      brief,
 	"capital":    func(word any) string { s := fmt.Sprint(word); return strings.ToUpper(s[:1]) + s[1:] },
+	"failure":    failure,
 	"instant":    instant,
 	"isLive":     isLive,
 	"jobLink":    jobLink,
@@ -50,6 +54,14 @@ func brief(text string) string {
 		text = start + "…"
 	}
 	return oneLine(text)
+}
+
+// failure is [shell.Sentence], except that it explains a bare time-out.
+func failure(err error) string {
+	if errors.Is(err, context.DeadlineExceeded) && ops.FailureOf(err) == ops.Other {
+		return "The broker did not answer in time. Try again, or start the console with a longer --timeout."
+	}
+	return shell.Sentence(err)
 }
 
 func textOf(text *jsonl.Text) string {
