@@ -58,7 +58,7 @@ func TestWorksThroughDeadLetters(t *testing.T) {
 
 		page.back()
 		page.back()
-		page.sees("#reasons", "9 dead letters") // As it was read.
+		page.sees("#reasons", "9 dead letters")      // As it was read.
 		page.loading(func() { page.press("jjj\n") }) // Past the two reasons, to the first letter.
 		page.sees("#body", `"invoice": 1,`)
 		page.looksRight("message")
