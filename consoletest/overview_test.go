@@ -48,14 +48,20 @@ func TestOverviewShowsWhatNeedsAttention(t *testing.T) {
 		page.sees(".confirm", `queue "mail"`)
 		page.follow("#confirm")
 		page.counts(".drawing .missing", 0)
-		b.send("mail", plainMessages(1)...)
 
-		_, err := b.receiver(billing).ReceiveMessages(t.Context(), 1, nil)
-		must(t, err)
+		receiver, received := b.receiver(mapping.QueueRef("mail")), make(chan error, 1)
+		go func() {
+			_, err := receiver.ReceiveMessages(t.Context(), 1, nil)
+			received <- err
+		}()
 		page.visit(shell.URL(shell.TabSummary, billing))
 		page.sees("#dead", "2")
+		page.sees("#consumers", "No client is reading it")
+		page.visit(shell.URL(shell.TabSummary, mapping.QueueRef("mail")))
 		page.sees("#consumers tbody tr", "test-client", "messages")
 		page.looksRight("summary")
+		b.send("mail", plainMessages(1)...) // The repair has restored the way to it.
+		must(t, <-received)
 	})
 }
 

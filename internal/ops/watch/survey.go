@@ -19,7 +19,7 @@ type Concern string
 const (
 	// Broken is an entity that is broken or half-present.
 	Broken Concern = "broken"
-	// Unattended is one in which messages wait, with no consumer.
+	// Unattended is one in which messages wait, with no consumer and no lock.
 	Unattended Concern = "unattended"
 	// DeadLetters is one that has dead letters, or a topic that has captured unrouted messages.
 	DeadLetters Concern = "dead"
@@ -44,7 +44,8 @@ func (r Row) raises(c Concern, backlog int) bool {
 	case Broken:
 		return r.Health != view.Healthy
 	case Unattended:
-		return r.ExpectsConsumers() && r.Active.N > 0 && r.Consumers.Known && r.Consumers.N == 0
+		// A receiver stops its consumer while it works long on a message, so a lock shows a client too.
+		return r.ExpectsConsumers() && r.Active.N > 0 && r.Locked.N == 0 && r.Consumers.Known && r.Consumers.N == 0
 	case DeadLetters:
 		return r.Dead.N > 0
 	default:

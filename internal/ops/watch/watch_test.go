@@ -29,7 +29,9 @@ func surveyOf(entities ...view.EntityOverview) *Survey {
 func TestFind(t *testing.T) {
 	lost, forwards, unsure := queue("lost", 0, 0, 0), queue("forwards", 5, 0, 0), queue("unsure", 5, 0, 0)
 	lost.Health, forwards.ForwardTo, unsure.Consumers = view.HalfPresent, "busy", view.Figure{}
-	s := surveyOf(queue("busy", 100, 0, 1), queue("EU/failing", 99, 1, 1), forwards, queue("idle", 0, 0, 0), lost, queue("eu/stuck", 1, 0, 0), unsure)
+	busy := queue("busy", 100, 0, 0)
+	busy.Locked = known(1)
+	s := surveyOf(busy, queue("EU/failing", 99, 1, 1), forwards, queue("idle", 0, 0, 0), lost, queue("eu/stuck", 1, 0, 0), unsure)
 	for q, want := range map[Query]string{
 		{Concern: AnyConcern}:       "lost eu/stuck EU/failing busy",
 		{Concern: Unattended}:       "eu/stuck",
@@ -47,7 +49,7 @@ func TestFind(t *testing.T) {
 			t.Errorf("%+v: got %q, %v, want %q", q, got, err, want)
 		}
 	}
-	if s.Totals.Active != known(210) || s.Totals.Consumers != (view.Figure{N: 2}) {
+	if s.Totals.Active != known(210) || s.Totals.Consumers != (view.Figure{N: 1}) {
 		t.Errorf("the totals are %+v", s.Totals)
 	}
 }

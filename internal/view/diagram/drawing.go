@@ -17,7 +17,7 @@ const (
 	leastGap     = 40
 	margin       = 16
 	mostName     = 30
-	mostLabel    = 22
+	mostLabel    = 32
 	captionRatio = 0.85
 )
 
