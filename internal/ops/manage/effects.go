@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/relbus/relbus/filter"
+	"github.com/relbus/relbus/internal/view"
 	"github.com/relbus/relbus/mapping"
 )
 
@@ -40,10 +41,10 @@ func effectsOfChanging(before, after mapping.Definition) (effects []string) {
 	say(was.ForwardTo != "" && is.ForwardTo == "", "Its messages wait here for a receiver.")
 	say(was.ForwardDeadLettersTo != is.ForwardDeadLettersTo && is.ForwardDeadLettersTo != "", "New dead letters go to %q.", is.ForwardDeadLettersTo)
 	expires := was.TimeToLive != is.TimeToLive && is.TimeToLive != 0
-	say(expires && is.DropExpired, "A message that is older than %v is dropped.", is.TimeToLive)
-	say(expires && !is.DropExpired, "A message that is older than %v expires, and is not delivered.", is.TimeToLive)
+	say(expires && is.DropExpired, "A message that is older than %v is dropped.", view.FormatDuration(is.TimeToLive))
+	say(expires && !is.DropExpired, "A message that is older than %v expires, and is not delivered.", view.FormatDuration(is.TimeToLive))
 	say(was.AutoDeleteOnIdle != is.AutoDeleteOnIdle && is.AutoDeleteOnIdle != 0,
-		"It is deleted, with all of its messages, once no client has used it for %v.", is.AutoDeleteOnIdle)
+		"It is deleted, with all of its messages, once no client has used it for %v.", view.FormatDuration(is.AutoDeleteOnIdle))
 	say(!was.DropOnRuleError && is.DropOnRuleError, "A message on which a rule fails is dropped.")
 	say(was.CaptureUnrouted && !is.CaptureUnrouted, "A message that no subscription takes is dropped.")
 

@@ -35,11 +35,11 @@ func ReadLayout(ctx context.Context, conn ops.Conn, d mapping.Definition) (Layou
 	var l Layout
 	drawn := []mapping.Definition{d}
 	for _, other := range report.Live.Entities {
-		if d.Kind != mapping.KindTopic || other.Topic != d.Name {
-			continue
-		} else if len(drawn) <= mostDrawn {
+		switch {
+		case d.Kind != mapping.KindTopic || other.Topic != d.Name:
+		case len(drawn) <= mostDrawn:
 			drawn = append(drawn, other.Definition)
-		} else {
+		default:
 			l.Undrawn++
 		}
 	}
