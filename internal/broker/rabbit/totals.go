@@ -18,6 +18,13 @@ func totalsQuery() url.Values {
 	return url.Values{"columns": {totalColumns}, "disable_stats": {"true"}, "enable_queue_totals": {"true"}}
 }
 
+// BareQueues lists every queue with no figures, which costs the broker a fraction of a listing with them.
+func (in *inspector) BareQueues(ctx context.Context) ([]broker.QueueInfo, error) {
+	var rows []queueRow
+	err := in.api.Get(ctx, url.Values{"columns": {queueColumns + ",state"}, "disable_stats": {"true"}}, &rows, "queues", in.vhost)
+	return infosOf(rows), in.explain(err)
+}
+
 // Totals gives the message counts of those of the named queues that exist. Their
 // consumers and bytes are unknown.
 func (in *inspector) Totals(ctx context.Context, names []string) (map[string]broker.QueueInfo, error) {

@@ -66,7 +66,7 @@ type Reading struct {
 }
 
 // Holdings is what deleting an entity would destroy or cut off. Locked and
-// Consumers cover all of its queues, those of dead letters included.
+// Consumers cover all of its queues, those of dead letters included. Bytes may be unknown.
 type Holdings struct {
 	Counts
 	// States counts the sessions that have a state.

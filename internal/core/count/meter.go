@@ -31,6 +31,7 @@ type meter struct {
 
 // totaler is an inspector whose listing lags or lacks figures, and that has a better source for message counts.
 type totaler interface {
+	BareQueues(ctx context.Context) ([]broker.QueueInfo, error)
 	Totals(ctx context.Context, queues []string) (map[string]broker.QueueInfo, error)
 }
 
@@ -160,9 +161,15 @@ func (m meter) proveEmpty(ctx context.Context, queue *broker.QueueInfo, listed b
 	return m.restat(ctx, queue, listed)
 }
 
-// queuesOf finds the entities' queues, and maybe others. Unless they are listed, those of sessions are left out.
+// queuesOf finds the entities' queues, and maybe others, for a caller that gets their figures itself.
+// Unless they are listed, those of sessions are left out.
 func (m meter) queuesOf(ctx context.Context, entities []catalog.Entity) (queues []broker.QueueInfo, listed bool, err error) {
-	if queues, err = m.listQueuesOf(ctx, entities); !errors.Is(err, broker.ErrNoManagement) {
+	if source, ok := m.tr.Inspector.(totaler); ok && len(entities) > 1 {
+		queues, err = source.BareQueues(ctx)
+	} else {
+		queues, err = m.listQueuesOf(ctx, entities)
+	}
+	if !errors.Is(err, broker.ErrNoManagement) {
 		return queues, true, err
 	}
 	queues, err = m.namedQueuesOf(ctx, entities)

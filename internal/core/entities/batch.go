@@ -3,6 +3,7 @@ package entities
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/relbus/relbus/internal/core/buserr"
@@ -28,8 +29,24 @@ type carefulDeleter struct {
 	keep func(count.Holdings) bool
 }
 
-// delete looks at all of them together, since a look lists the virtual host, however few it is for.
+// delete tidies up behind each topic once, since even an exchange that is absent costs the broker a write to delete.
 func (c carefulDeleter) delete(ctx context.Context, all []*Deletion) error {
+	if err := c.deleteEach(ctx, all); err != nil {
+		return err
+	}
+	goneFrom := map[string][]catalog.Entity{}
+	for _, d := range all {
+		if d.Deleted && d.Kind == mapping.KindSubscription {
+			goneFrom[d.Topic] = append(goneFrom[d.Topic], d.Entity)
+		}
+	}
+	return syncx.Parallel(ctx, slices.Collect(maps.Keys(goneFrom)), func(ctx context.Context, topic string) error {
+		return deleter{c.parts}.pruneShared(ctx, topic, goneFrom[topic]...)
+	})
+}
+
+// deleteEach looks at all of them together, since a look lists the virtual host, however few it is for.
+func (c carefulDeleter) deleteEach(ctx context.Context, all []*Deletion) error {
 	// After a lost connection, some are gone already.
 	all = slices.DeleteFunc(slices.Clone(all), func(d *Deletion) bool { return d.Deleted })
 	// No look sees all queues at one moment, so a message on its way from one to another can escape the first.
@@ -45,13 +62,15 @@ func (c carefulDeleter) delete(ctx context.Context, all []*Deletion) error {
 		return err
 	}
 	return syncx.Parallel(ctx, all, func(ctx context.Context, d *Deletion) error {
-		switch err := (deleter{c.parts}).delete(ctx, d.Ref); {
+		switch found, err := (deleter{c.parts}).deleteOwn(ctx, d.Ref); {
 		case errors.Is(err, buserr.ErrInvalid):
 			d.Refusal = c.tr.Explain(d.Ref, err)
-		case err != nil && !buserr.IsMissing(err):
+		case buserr.IsMissing(err):
+			d.Deleted, d.Refusal = true, nil
+		case err != nil:
 			return err
 		default:
-			d.Deleted, d.Refusal = true, nil
+			d.Entity, d.Deleted, d.Refusal = found, true, nil
 		}
 		return nil
 	})

@@ -22,10 +22,19 @@ import (
 type deleter struct{ *parts }
 
 func (del deleter) delete(ctx context.Context, ref mapping.Ref) error {
+	e, err := del.deleteOwn(ctx, ref)
+	if err != nil || ref.Kind != mapping.KindSubscription {
+		return err
+	}
+	return del.pruneShared(ctx, ref.Topic, e)
+}
+
+// deleteOwn is delete without a subscription's pruneShared. It returns the entity as it found it.
+func (del deleter) deleteOwn(ctx context.Context, ref mapping.Ref) (catalog.Entity, error) {
 	e, err := del.Finder.Find(ctx, ref)
 	if buserr.IsMissing(err) && ref.Kind != mapping.KindTopic {
 		if remains, lookErr := del.hasRemains(ctx, ref); lookErr != nil {
-			return lookErr
+			return e, lookErr
 		} else if remains {
 			e, err = catalog.Entity{Definition: mapping.Definition{Ref: ref}}, nil
 			if stored := del.Catalog.Stored(ref); stored != nil {
@@ -34,21 +43,15 @@ func (del deleter) delete(ctx context.Context, ref mapping.Ref) error {
 		}
 	}
 	if err != nil {
-		return err
+		return e, err
 	}
 	if forwarder := del.Catalog.ForwarderTo(ref); forwarder != nil {
-		return buserr.Invalid(fmt.Errorf("%v forwards to it: change or delete that first", forwarder.Ref))
+		return e, buserr.Invalid(fmt.Errorf("%v forwards to it: change or delete that first", forwarder.Ref))
 	}
 	if ref.Kind == mapping.KindTopic {
-		return del.deleteTopic(ctx, e.Definition)
+		return e, del.deleteTopic(ctx, e.Definition)
 	}
-	if err := del.deleteObjects(ctx, e.Definition); err != nil {
-		return err
-	}
-	if ref.Kind == mapping.KindSubscription {
-		return del.pruneShared(ctx, ref.Topic, e)
-	}
-	return nil
+	return e, del.deleteObjects(ctx, e.Definition)
 }
 
 // hasRemains reports whether an entity's dead-letter exchange, which goes last, has outlived its queue.
