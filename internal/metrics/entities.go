@@ -95,15 +95,16 @@ func oneIf(holds bool) float64 {
 	return 0
 }
 
-func (c entities) gatherer() prometheus.Gatherer {
+// gathererOf is one registry, where [prometheus.Gatherers] would check and sort every sample a second time.
+func gathererOf(collectors ...prometheus.Collector) prometheus.Gatherer {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(c)
+	registry.MustRegister(collectors...)
 	return registry
 }
 
 // Write prints an overview in Prometheus's text format. If listErr is set, it prints only that the broker is not up.
 func Write(w io.Writer, overview view.Overview, listErr error) error {
-	families, err := entities{overview, listErr}.gatherer().Gather()
+	families, err := gathererOf(entities{overview, listErr}).Gather()
 	for i := 0; i < len(families) && err == nil; i++ {
 		_, err = expfmt.MetricFamilyToText(w, families[i])
 	}

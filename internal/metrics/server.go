@@ -124,7 +124,7 @@ func (s *Server) scrape(w http.ResponseWriter, r *http.Request) {
 		s.config.Log.Info("the entities can be listed again")
 	}
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout)) // If the socket is broken, the write says so.
-	s.answer(w, r, prometheus.Gatherers{s.config.Process, entities{overview, err}.gatherer()})
+	s.answer(w, r, gathererOf(s.config.Process, entities{overview, err}))
 }
 
 func (s *Server) answer(w http.ResponseWriter, r *http.Request, source prometheus.Gatherer) {
