@@ -10,6 +10,8 @@ type Gateway struct {
 	Listen []string `json:"listen"`
 	// Metrics is the URL for Prometheus, if metrics are served.
 	Metrics string `json:"metrics,omitempty"`
+	// Console is the link to open, if the console is served. It holds the token, if there is one.
+	Console string `json:"console,omitempty"`
 	// Broker has no password.
 	Broker string `json:"broker"`
 }

@@ -11,18 +11,15 @@ import (
 	"strconv"
 	"syscall"
 
-	"github.com/relbus/relbus/internal/format/textfile"
+	"github.com/relbus/relbus/internal/cli/command"
 	"github.com/relbus/relbus/internal/gateway/auth"
 	"github.com/relbus/relbus/internal/gateway/port"
 	"github.com/relbus/relbus/internal/ops"
 	"github.com/relbus/relbus/internal/view"
 )
 
-const (
-	// devKeyName is that of the key with which every namespace in Azure starts.
-	devKeyName = "RootManageSharedAccessKey"
-	maxPEMFile = 1 << 20
-)
+// devKeyName is that of the key with which every namespace in Azure starts.
+const devKeyName = "RootManageSharedAccessKey"
 
 // accessFlags say where clients connect, and who may.
 type accessFlags struct {
@@ -117,20 +114,11 @@ func (a *access) loadKeys(path string, address *net.TCPAddr) (err error) {
 }
 
 func (a *access) loadCertificate(certFile, keyFile string) error {
-	chain, err := textfile.Read(certFile, maxPEMFile)
-	if err != nil {
-		return fmt.Errorf("--tls-cert: %w", err)
+	certificate, err := command.LoadCertificate(certFile, keyFile, "")
+	if err == nil {
+		a.present(certificate)
 	}
-	key, err := textfile.Read(keyFile, maxPEMFile)
-	if err != nil {
-		return fmt.Errorf("--tls-key: %w", err)
-	}
-	certificate, err := tls.X509KeyPair([]byte(chain), []byte(key))
-	if err != nil {
-		return fmt.Errorf("--tls-cert and --tls-key must be a certificate and its unencrypted key, in PEM: %w", err)
-	}
-	a.present(certificate)
-	return nil
+	return err
 }
 
 func (a *access) makeCertificate(addresses []*net.TCPAddr) error {

@@ -5,11 +5,9 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 
 	"github.com/relbus/relbus/internal/cli/command"
-	"github.com/relbus/relbus/internal/cli/metricscmd"
 	"github.com/relbus/relbus/internal/cli/topologycmd"
 	"github.com/relbus/relbus/internal/core"
 	"github.com/relbus/relbus/internal/gateway"
@@ -30,8 +28,7 @@ type serveFlags struct {
 	drainTimeout   command.Duration
 	maxConnections int
 	logLevel       slog.Level
-	// metricsAddress is nil unless metrics are to be served.
-	metricsAddress *string
+	extras         extraFlags
 }
 
 // Serve returns the command that runs the gateway.
@@ -48,12 +45,15 @@ Without --dev it needs --keys, and beyond loopback a certificate too.
 
 Logs go to stderr; --json makes them JSON. On SIGTERM or Ctrl-C it lets the work in hand finish, and exits with 0.`,
 		Example: `  relbus serve --dev
-  relbus serve --dev --topology Config.json
+  relbus serve --dev --topology Config.json --console
   relbus serve --keys keys.yaml --tls-cert cert.pem --tls-key key.pem --listen :5671 --listen :443`,
 		Args: command.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if f.maxConnections < 1 || f.maxConnections > 1_000_000 {
 				return ops.Invalidf("--max-connections must be from 1 to 1000000")
+			}
+			if err := f.extras.check(cmd); err != nil {
+				return err
 			}
 			// $RELBUS_URL may well name a broker in production, which --dev alone must not open to a throwaway key.
 			if flags := cmd.Flags(); f.dev && !flags.Changed("url") && !flags.Changed("relativity-response") {
@@ -74,8 +74,8 @@ Logs go to stderr; --json makes them JSON. On SIGTERM or Ctrl-C it lets the work
 	flags.Var(&f.drainTimeout, "drain-timeout", "how long the work in hand may take to finish at the end")
 	flags.IntVar(&f.maxConnections, "max-connections", gateway.DefaultMaxConnections, "the most AMQP connections at once")
 	flags.Func("log-level", "the least `LEVEL` to log: debug, info, warn or error (default info)", func(text string) error { return f.logLevel.UnmarshalText([]byte(text)) })
-	command.AddOptionalString(cmd, &f.metricsAddress, "metrics-listen", "serve /metrics for Prometheus at this `ADDRESS`, with no login")
 	f.topology.AddFlags(cmd, "first create or update the entities in this `FILE`, in any format that 'relbus check' reads")
+	f.extras.addFlags(cmd)
 	env.AddJSONFlag(cmd)
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return cmd
@@ -89,18 +89,16 @@ func serve(ctx context.Context, env *command.Env, f *serveFlags) error {
 		return err
 	}
 	defer a.close()
-	var metricsPort *metricscmd.Port
-	if f.metricsAddress != nil {
-		if metricsPort, err = metricscmd.Listen(ctx, "--metrics-listen", *f.metricsAddress); err != nil {
-			return err
-		}
-		defer metricsPort.Close() // After the drain, so that it can be watched.
-	}
 	notesAsLogs := slog.NewLogLogger(log.Handler(), slog.LevelWarn).Writer()
 	entities, err := f.topology.Read(ctx, command.NewEnv(env.Stdin, notesAsLogs, notesAsLogs, env.Getenv))
 	if err != nil {
 		return err
 	}
+	x, err := f.extras.start(ctx, env.Conn(), log)
+	if err != nil {
+		return err
+	}
+	defer x.close() // After the drain, so that it can be watched.
 	bus, err := ops.OnBus(ctx, env.Conn(), len(entities), func(ctx context.Context, bus *core.Bus) (*core.Bus, error) {
 		if err := bus.Ping(ctx); err != nil || len(entities) == 0 {
 			return bus, err
@@ -112,19 +110,14 @@ func serve(ctx context.Context, env *command.Env, f *serveFlags) error {
 	}
 
 	ready := a.view
-	ready.Broker = bus.Transport.Endpoint.String()
+	ready.Broker, ready.Metrics, ready.Console = bus.Transport.Endpoint.String(), x.metricsURL, x.consoleURL
 	for _, l := range a.listeners {
 		if l.AllowsPlaintext && !isLoopback(l.Addr()) {
 			log.Warn("clients may connect without TLS, and then their tokens and messages can be read on the network", "listen", l.Addr().String())
 		}
 	}
-	config := gateway.Config{Bus: bus, Keys: a.keys, TLS: a.tls, MaxConnections: f.maxConnections, Log: log}
-	if metricsPort != nil {
-		config.Metrics, ready.Metrics = prometheus.NewRegistry(), metricsPort.URL()
-		metricsPort.Serve(env.Conn(), config.Metrics, log)
-	}
 	log.Info("ready", "listen", ready.Listen, "broker", ready.Broker)
-	g := gateway.Start(config, a.listeners...)
+	g := gateway.Start(gateway.Config{Bus: bus, Keys: a.keys, TLS: a.tls, MaxConnections: f.maxConnections, Log: log, Metrics: x.registry}, a.listeners...)
 	if err = announce(env, ready); err == nil {
 		<-ctx.Done()
 	}
@@ -154,6 +147,9 @@ func announce(env *command.Env, g view.Gateway) error {
 	env.Printf("Serving %s on %s.\n", g.Broker, g.Listen)
 	if g.Metrics != "" {
 		env.Printf("Metrics are at %s\n", g.Metrics)
+	}
+	if g.Console != "" {
+		env.Printf("\nThe console:\n\n  %s\n", g.Console)
 	}
 	if g.ConnectionString != "" {
 		env.Printf("\nThe connection string:\n\n  %s\n", g.ConnectionString)
