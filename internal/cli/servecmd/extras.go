@@ -45,9 +45,6 @@ type extras struct {
 
 // start serves them in the background.
 func (f *extraFlags) start(ctx context.Context, conn ops.Conn, log *slog.Logger) (*extras, error) {
-	if _, err := conn.Client(); err != nil { // It is made at first use, which a scrape must not race for.
-		return nil, err
-	}
 	x := &extras{}
 	if f.metricsAddress != nil {
 		port, err := metricscmd.Listen(ctx, "--metrics-listen", *f.metricsAddress)

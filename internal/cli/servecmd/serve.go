@@ -94,11 +94,6 @@ func serve(ctx context.Context, env *command.Env, f *serveFlags) error {
 	if err != nil {
 		return err
 	}
-	x, err := f.extras.start(ctx, env.Conn(), log)
-	if err != nil {
-		return err
-	}
-	defer x.close() // After the drain, so that it can be watched.
 	bus, err := ops.OnBus(ctx, env.Conn(), len(entities), func(ctx context.Context, bus *core.Bus) (*core.Bus, error) {
 		if err := bus.Ping(ctx); err != nil || len(entities) == 0 {
 			return bus, err
@@ -108,6 +103,11 @@ func serve(ctx context.Context, env *command.Env, f *serveFlags) error {
 	if err != nil {
 		return err
 	}
+	x, err := f.extras.start(ctx, env.Conn(), log) // Not earlier, or the console's first page would lack the topology.
+	if err != nil {
+		return err
+	}
+	defer x.close() // After the drain, so that it can be watched.
 
 	ready := a.view
 	ready.Broker, ready.Metrics, ready.Console = bus.Transport.Endpoint.String(), x.metricsURL, x.consoleURL
