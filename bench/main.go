@@ -24,7 +24,7 @@ import (
 type config struct {
 	rows, queueTypes, only                                          []string
 	rounds, messages, singles, size, batch, parts, callers, workers int
-	backlog, subscriptions, receivers, sessions                     int
+	backlog, subscriptions, receivers, sessions, entities           int
 	idle                                                            time.Duration
 	profile, chart                                                  string
 }
@@ -78,6 +78,7 @@ func parseFlags() (*config, error) {
 	count(&c.backlog, "backlog", 500_000, "the larger backlog; the smaller is a tenth")
 	count(&c.sessions, "sessions", 100_000, "waiting sessions; with large messages, a hundredth")
 	count(&c.subscriptions, "subscriptions", 1000, "the larger topology; the smaller is a tenth")
+	count(&c.entities, "entities", 5000, "entities in the overview and the scrape, which run on quorum queues only with -queues quorum")
 	count(&c.receivers, "receivers", 1000, "idle receivers, each on a queue of its own")
 	flag.DurationVar(&c.idle, "idle", 10*time.Second, "how long they are watched")
 	flag.StringVar(&c.profile, "cpuprofile", "", "write a CPU profile to this `file`; the rate rows have the label contender, and the last gateway writes file.gateway")

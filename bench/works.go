@@ -40,17 +40,23 @@ var works = []work{
 	{"ensure", measureEnsure},
 	{"prune", measurePrune},
 	{"reasons", measureReasons},
+	{"move", measureMove},
+	{"overview", measureOverview},
 	{"idle", measureIdle},
 	{"gateway-batch", measureGatewayBatches},
 	{"gateway-receive", measureGatewayReceive},
 	{"gateway-latency", measureGatewayLatency},
 	{"gateway-idle", measureGatewayIdle},
 	{"gateway-start", measureGatewayStart},
+	{"gateway-metrics", measureGatewayMetrics},
 }
 
 func (w work) queueTypes(c *config) []string {
-	if w.name == "offline" || w.name == "gateway-start" {
+	if w.name == "offline" || w.name == "gateway-start" || w.name == "gateway-metrics" {
 		return []string{inMemory}
+	}
+	if w.name == "overview" && len(c.queueTypes) > 1 { // Ten thousand quorum queues take many minutes to make.
+		return []string{"classic"}
 	}
 	return c.queueTypes
 }
