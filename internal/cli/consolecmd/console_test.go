@@ -90,7 +90,9 @@ func serve(t *testing.T, args ...string) *served {
 // enter opens the printed link.
 func (s *served) enter() *served {
 	s.t.Helper()
-	s.do(http.StatusSeeOther, strings.TrimPrefix(s.URL, s.origin), "")
+	link, err := url.Parse(s.URL)
+	must(s.t, err)
+	s.do(http.StatusSeeOther, link.RequestURI(), "")
 	return s
 }
 
