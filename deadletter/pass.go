@@ -20,6 +20,7 @@ const (
 // pass is one walk through the queue.
 type pass struct {
 	*browse.Browser
+	finish finisher
 	// done counts the letters before the current batch.
 	done int
 }
@@ -35,7 +36,9 @@ func (q *Queue) walk(ctx context.Context, s Selection, maxBatch int, visit func(
 	if err := s.check(); err != nil {
 		return err
 	}
-	p := &pass{}
+	finish, stop := q.newFinisher(ctx)
+	defer stop()
+	p := &pass{finish: finish}
 	err := q.step(ctx, func(ctx context.Context) (err error) {
 		p.Browser, err = q.bus.Queues.Browse(ctx, names.DeadQueue(q.ref), true)
 		return err
@@ -43,13 +46,13 @@ func (q *Queue) walk(ctx context.Context, s Selection, maxBatch int, visit func(
 	if err != nil {
 		return err
 	}
-	defer func() { _ = q.finish(ctx, func(ctx context.Context) error { p.Close(ctx); return nil }) }()
+	defer func() { _ = p.finish(func(ctx context.Context) error { p.Close(ctx); return nil }) }()
 
 	for size, picked := 1, 0; s.Limit == 0 || picked < s.Limit; {
 		if s.Limit > 0 && q.picksAll(&s) {
 			size = min(size, s.Limit-picked)
 		}
-		batch, err := q.next(ctx, p, size)
+		batch, err := p.next(ctx, size)
 		if len(batch) == 0 {
 			return err
 		}
@@ -70,11 +73,11 @@ func (q *Queue) walk(ctx context.Context, s Selection, maxBatch int, visit func(
 	return nil
 }
 
-func (q *Queue) next(ctx context.Context, p *pass, size int) (batch []broker.Delivery, err error) {
+func (p *pass) next(ctx context.Context, size int) (batch []broker.Delivery, err error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	err = q.finish(ctx, func(ctx context.Context) (err error) {
+	err = p.finish(func(ctx context.Context) (err error) {
 		batch, err = p.Next(ctx, size)
 		return err
 	})

@@ -19,7 +19,7 @@ func (q *Queue) Purge(ctx context.Context, selection *Selection) (purged int, er
 		for _, letter := range picks {
 			p.Remove(letter.index)
 		}
-		if err := q.finish(ctx, p.Flush); err != nil {
+		if err := p.finish(p.Flush); err != nil {
 			return err
 		}
 		purged += len(picks)

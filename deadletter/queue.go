@@ -80,22 +80,27 @@ func (q *Queue) step(ctx context.Context, do func(context.Context) error) error 
 	return err
 }
 
-// finish is step for an exchange that should not be cut in half.
-func (q *Queue) finish(ctx context.Context, do func(context.Context) error) error {
+// finisher is step for an exchange that should not be cut in half.
+type finisher func(do func(context.Context) error) error
+
+// newFinisher returns the finisher of one call, whose exchanges share one grace. Call stop when the call ends.
+func (q *Queue) newFinisher(ctx context.Context) (finish finisher, stop func()) {
 	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancel()
-	defer context.AfterFunc(ctx, func() {
+	forget := context.AfterFunc(ctx, func() {
 		select {
 		case <-time.After(grace):
 			cancel()
 		case <-lasting.Done():
 		}
-	})()
-	err := q.step(lasting, do)
-	if errors.Is(err, context.Canceled) && !errors.Is(err, ctx.Err()) {
-		return errors.Join(ctx.Err(), err)
+	})
+	finish = func(do func(context.Context) error) error {
+		err := q.step(lasting, do)
+		if errors.Is(err, context.Canceled) && !errors.Is(err, ctx.Err()) {
+			return errors.Join(ctx.Err(), err)
+		}
+		return err
 	}
-	return err
+	return finish, func() { forget(); cancel() }
 }
 
 func orZero[T any](options *T) (value T) {

@@ -40,7 +40,7 @@ func (q *Queue) Redrive(ctx context.Context, selection *Selection, options *Redr
 			if err := wait(ctx, limiter, len(chunk)); err != nil {
 				return err
 			}
-			if err := q.finish(ctx, func(ctx context.Context) error { return q.move(ctx, p, chunk, &result) }); err != nil {
+			if err := p.finish(func(ctx context.Context) error { return q.move(ctx, p, chunk, &result) }); err != nil {
 				return err
 			}
 			q.options.Progress(p.done+chunk[len(chunk)-1].index+1, p.Depth())

@@ -46,12 +46,14 @@ func (q *Queue) Import(ctx context.Context, r io.Reader) (imported int, err erro
 		batch []broker.Message
 		bytes int
 	)
+	finish, stop := q.newFinisher(ctx)
+	defer stop()
 	flush := func() error {
 		pending := batch
 		if batch, bytes = nil, 0; len(pending) == 0 {
 			return nil
 		}
-		if err := q.finish(ctx, func(ctx context.Context) error { return q.bus.DeadLetters.Restore(ctx, q.ref, pending) }); err != nil {
+		if err := finish(func(ctx context.Context) error { return q.bus.DeadLetters.Restore(ctx, q.ref, pending) }); err != nil {
 			return err
 		}
 		imported += len(pending)
