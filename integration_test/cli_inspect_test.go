@@ -176,10 +176,11 @@ func TestCLIListsSessionsWithoutTakingAny(t *testing.T) {
 	conform(t, func(_ *testing.T, f *fixture) {
 		f.queue(servicebus.Settings{RequiresSession: true, MaxDeliveryCount: 2})
 		f.cli(0, "sessions", "list", "q").says("No sessions.")
-		f.send("q", slices.Concat(inSession("deep", numbered(beyondTheWindow)...), inSession("alice", "a1", "a2"), inSession("", "nameless"))...)
+		f.send("q", slices.Concat(inSession("alice", "a1", "a2"), inSession("", "nameless"))...)
 		before := f.objects()
-		f.cli(0, "sessions", "list", "q").prints("alice 2 0 ", fmt.Sprintf("deep %d 0 ", beyondTheWindow))
+		f.cli(0, "sessions", "list", "q").prints("alice 2 0 ")
 		f.equal(f.objects(), before)
+		f.send("q", inSession("deep", numbered(beyondTheWindow)...)...)
 
 		// The fixture's client becomes the keeper, and another owns a session through it.
 		ended := f.accept("ended")
@@ -215,18 +216,42 @@ func TestCLIListsSessionsWithoutTakingAny(t *testing.T) {
 	})
 }
 
-func TestLookingAtSessionsAsTheirKeeperCountsNoDelivery(t *testing.T) {
+func TestLookingAtSessionsKeepsTheirOrder(t *testing.T) {
+	for name, look := range map[string]func(*fixture){
+		"a deep peek": func(f *fixture) { f.peek(f.receiver("q"), 1000, nil) },
+		"a search":    func(f *fixture) { f.cli(0, "search", "q", "none") },
+		"a list":      func(f *fixture) { f.cli(0, "sessions", "list", "q") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			procOffline(t, func(_ *testing.T, f *fixture) {
+				f.queue(withSessions)
+				bodies := numbered(1000)
+				f.send("q", inSession("alice", bodies...)...)
+				first := f.elsewhere()
+				look(first)
+				first.equal(first.take(first.accept("alice"), 40), bodies[:40])
+				first.close()
+				f.equal(bodiesOf(f.receive(f.accept("alice"), 960)), bodies[40:])
+			})
+		})
+	}
+}
+
+func TestLookingAtSessionsCountsNoDelivery(t *testing.T) {
 	conform(t, func(_ *testing.T, f *fixture) {
 		f.queue(servicebus.Settings{RequiresSession: true, MaxDeliveryCount: 2})
-		first := f.elsewhere()
-		first.accept("other")
-		first.close()
-		f.send("q", inSession("alice", "a1", "a2")...)
-		for range 4 {
-			f.cli(0, "sessions", "list", "q").prints("alice 2 0 ")
-			f.cli(0, "search", "q", "a2").prints("session alice")
+		bodies := numbered(beyondTheWindow)
+		f.send("q", inSession("alice", bodies...)...)
+		for range 2 { // Each command is the keeper, and so is a client between them.
+			f.cli(0, "search", "q", bodies[len(bodies)-1]).prints("session alice")
+			between := f.elsewhere()
+			between.accept("other")
+			between.close()
+			f.cli(0, "sessions", "list", "q").prints(fmt.Sprintf("alice %d 0 ", len(bodies)))
 		}
-		f.takeUncounted(f.accept("alice"), "a1", "a2")
+		got := f.receive(f.accept("alice"), len(bodies))
+		f.equal(bodiesOf(got), bodies)
+		f.equal(slices.ContainsFunc(got, func(m *servicebus.ReceivedMessage) bool { return m.DeliveryCount != 1 }), false)
 	})
 }
 

@@ -32,7 +32,7 @@ type Session interface {
 // Sessions is what a peek at a whole entity needs of its sessions.
 type Sessions interface {
 	// Browse shows a look the messages of all sessions, in the order of their arrival.
-	// If the entity has never had a keeper, they are all in its own queue, and it calls lookIntoQueue instead.
+	// If the entity has never had a keeper, they are all in its own queue. Unless that is deep, it calls lookIntoQueue instead.
 	Browse(ctx context.Context, ref mapping.Ref, look Look, lookIntoQueue func() error) error
 }
 

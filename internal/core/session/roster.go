@@ -16,7 +16,7 @@ import (
 )
 
 // rosters makes the queues whose consumers are the members of an entity. Each has the name of the lock that the
-// first release needs to begin a session, and so shuts that release out for good. Merely looking must not make one.
+// first release needs to begin a session, and so shuts that release out for good. Merely looking makes none, if it can help it.
 type rosters struct {
 	deps *Deps
 	// mu is held while a name is made a roster or is held as a lock, since the connection that holds a lock cannot tell it from a roster.
@@ -43,7 +43,7 @@ func (r rosters) ensure(ctx context.Context, queue string) error {
 	}
 }
 
-// unlessMade calls look, and reports true, if the queue has no roster. Meanwhile no client of any release sorts its messages.
+// unlessMade calls look, and reports true, if the queue has no roster and needs no keeper. Meanwhile no client of any release sorts its messages.
 func (r rosters) unlessMade(ctx context.Context, queue string, look func() error) (hasLooked bool, err error) {
 	tr := r.deps.Transport
 	if err := r.mu.Lock(ctx); err != nil {
@@ -60,6 +60,9 @@ func (r rosters) unlessMade(ctx context.Context, queue string, look func() error
 		}
 		if lock != nil {
 			defer lock.Release(ctx)
+			if needsKeeper, err := r.needsKeeper(ctx, queue); needsKeeper || err != nil {
+				return false, err
+			}
 		}
 		if lock != nil || buserr.IsDenied(err) { // Such a user can be no member.
 			return true, look()
@@ -68,4 +71,15 @@ func (r rosters) unlessMade(ctx context.Context, queue string, look func() error
 			return false, err
 		}
 	}
+}
+
+// needsKeeper reports whether a look into a queue could upset its order. That goes by the queue's depth and not by the look's,
+// since each look takes back all that earlier ones have returned, and more. The first release's sessions are left to it in any case.
+func (r rosters) needsKeeper(ctx context.Context, queue string) (bool, error) {
+	objects := r.deps.Transport.Objects
+	if ready, err := objects.Ready(ctx, queue); ready <= keeper.MaxLookedAt || err != nil {
+		return false, err
+	}
+	hasFirstRelease, err := objects.QueueExists(ctx, names.TicketQueue(queue))
+	return !hasFirstRelease, err
 }

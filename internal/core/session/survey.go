@@ -37,7 +37,7 @@ type Survey struct {
 	ref     mapping.Ref
 	options SurveyOptions
 	isBegun bool
-	// unkept has the sessions of an entity that has never had a keeper. It is nil for any other.
+	// unkept has the sessions of an entity that has never had a keeper, and needs none for this. It is nil for any other.
 	unkept []protocol.Summary
 }
 
@@ -61,7 +61,7 @@ func (s *Survey) Describe(ctx context.Context, from string, count, stateBytes in
 	return *reply.Overview, err
 }
 
-// begin has the messages sorted by session. It makes no roster, which would shut the first release out.
+// begin has the messages sorted by session.
 func (s *Survey) begin(ctx context.Context) error {
 	tr, queue := s.service.tr, s.ref.Queue()
 	step, cancel := syncx.Within(ctx, s.options.StepTimeout)

@@ -9,6 +9,10 @@ import (
 	"github.com/relbus/relbus/internal/core/session/protocol"
 )
 
+// MaxLookedAt is how many messages may be taken from an entity's queue and given back before it has a keeper. A quorum
+// queue puts a keeper's window behind the messages that were returned before, so the first window must have all of those.
+const MaxLookedAt = windowSize / 2
+
 // readOnTime is how long a keeper reads on for one request, so that whoever asks can tell a deep queue from a silent keeper.
 const readOnTime = 500 * time.Millisecond
 
