@@ -56,7 +56,7 @@ func TestCLIWorksOnThePatternsDeadLetters(t *testing.T) {
 
 		// One entity that cannot take its letters back stops no other.
 		f.ok(f.rawConn().DeleteQueue(f.ctx, "t_a"))
-		f.cli(3, "dlq", "redrive", "t/*").prints(`Redrove 1 message to subscription "b"`).says(`subscription "a"`, "Ensure")
+		f.cli(3, "dlq", "redrive", "t/*").prints(`Redrove 1 message to subscription "b"`).says(`queue "t_a" was not found`, "Ensure")
 	})
 }
 
