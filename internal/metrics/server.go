@@ -20,8 +20,9 @@ import (
 )
 
 const (
-	// Path has all metrics, and ProcessPath only those of the process, which cost the broker nothing.
-	Path        = "/metrics"
+	// Path has all metrics.
+	Path = "/metrics"
+	// ProcessPath has only those of the process, which cost the broker nothing.
 	ProcessPath = "/metrics/process"
 
 	timeoutHeader = "X-Prometheus-Scrape-Timeout-Seconds"
@@ -82,9 +83,10 @@ func (s *Server) Close() {
 }
 
 func (s *Server) follow(_ net.Conn, state http.ConnState) {
-	if state == http.StateNew {
+	switch state {
+	case http.StateNew:
 		s.goroutines.Add(1)
-	} else if state == http.StateClosed {
+	case http.StateClosed:
 		s.goroutines.Done()
 	}
 }
