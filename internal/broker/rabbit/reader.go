@@ -150,7 +150,7 @@ func (r *reader) run(ctx context.Context, opened chan<- error) {
 				r.sendVerdicts()
 				<-r.turn
 			}
-		case <-closes: //nolint:errcheck // closedError reads the same reply.
+		case <-closes: // closedError reads the same reply.
 			r.fail(r.closedError())
 			return
 		}
