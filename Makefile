@@ -1,13 +1,14 @@
 GOLANGCI_LINT ?= golangci-lint
+PROMTOOL ?= promtool
 # Most tests wait for the broker or the clock, so more run at once than there are cores. The timeout allows for a busy machine.
 TESTFLAGS ?= -race -count=1 -parallel 5 -timeout 60m
 SEED ?= 1
 SDKS = javascript python java
 VERSIONS ?= 4.2.5 3.13.7
 
-MODULES = $(shell find . -name go.mod -not -path '*/testdata/*' -not -path './.*' -exec dirname {} \; | sort)
+MODULES = $(shell find . -name go.mod -not -path '*/testdata/*' -not -path '*/node_modules/*' -not -path './.*' -exec dirname {} \; | sort)
 
-.PHONY: bench api test test-offline test-compat test-broker test-gateway test-sdks test-gocloud test-versions differential chaos lint
+.PHONY: bench api test test-offline test-compat test-broker test-gateway test-sdks test-console test-alerts test-gocloud test-versions differential chaos lint
 
 # test-broker comes last, as it ends by naming the tests that it had to skip.
 ## test: everything, with the race detector
@@ -39,6 +40,16 @@ test-gateway:
 test-sdks:
 	$(MAKE) -C sdktest $(SDKS)
 	cd sdktest && RELBUS_SDKS="$(SDKS)" go test $(TESTFLAGS)
+
+## test-console: the console in Chromium, and the lint of its scripts, which needs Node.js
+test-console:
+	$(MAKE) -C consoletest scripts
+	cd consoletest && go test -count=1 -timeout 30m
+
+## test-alerts: the alert rules, with Prometheus's promtool
+test-alerts:
+	$(PROMTOOL) check rules monitoring/alerts.yml
+	$(PROMTOOL) test rules monitoring/alerts_test.yml
 
 ## test-gocloud: the Go CDK's Azure driver on the aliases, in memory and on RabbitMQ
 test-gocloud:
