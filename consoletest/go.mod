@@ -99,3 +99,5 @@ require (
 )
 
 replace github.com/relbus/relbus => ../
+
+ignore ./node_modules
