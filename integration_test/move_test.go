@@ -354,3 +354,32 @@ func TestMoveRefuses(t *testing.T) {
 	}
 	f.drained("jobs", "kept")
 }
+
+// Partitions need a plugin, so this runs offline.
+func TestMoveThroughPartitionsAndActions(t *testing.T) {
+	t.Parallel()
+	runOn(t, offlineBackends[:1], true, func(_ *testing.T, f *fixture) {
+		tag := func(name string) filter.Rule {
+			return filter.Rule{Name: name, Filter: filter.All{}, Action: &filter.Action{Expression: "SET rule = '" + name + "'"}}
+		}
+		spread := servicebus.Settings{Partitions: 3}
+		f.ensure(servicebus.FilteredSubscription{Topic: "t", Name: "twice", Rules: []filter.Rule{tag("a"), tag("b")}},
+			servicebus.Subscription{Topic: "u", Name: "spread", Settings: spread}, servicebus.Queue{Name: "spread", Settings: spread}, dlqJobs)
+		sent := texts(moveBodies(10)...)
+		for _, m := range sent {
+			m.PartitionKey = new(string(m.Body))
+		}
+		f.send("t", sent...)
+		for _, hop := range [][]string{{"t/twice", "u/spread"}, {"u/spread", "spread"}, {"spread", "jobs"}} {
+			e := f.move(0, hop...)
+			f.equal([]view.MessageCounts{e.Moved, *e.Left}, []view.MessageCounts{{Active: 20}, {}})
+		}
+		rules := map[string]string{}
+		for _, m := range f.receive(f.receiver("jobs"), 20) {
+			rules[string(m.Body)] += m.ApplicationProperties["rule"].(string)
+		}
+		for _, body := range moveBodies(10) {
+			f.equal(rules[body], "ab")
+		}
+	})
+}

@@ -16,10 +16,12 @@ import (
 const (
 	// peekPage is the most that Azure shows at a time.
 	peekPage = 250
+	// maxReceive keeps the settling of a batch well within its locks, also on a throttled namespace.
+	maxReceive = 256
 	// settlementsAtOnce hides their round trips, since the SDK settles one message a call.
 	settlementsAtOnce = 64
-	// quietTime is the wait for a message that has been counted, and quietTimes how often that is repeated while a peek shows one.
-	quietTime, quietTimes = 2 * time.Second, 5
+	// quietTime is the first wait for a message that has been counted, since the count includes deferred and locked ones.
+	quietTime = 2 * time.Second
 
 	reasonBehindUnselected = "behind an unselected message, which the service cannot pass over without counting a delivery: " +
 		"move them all to a queue, and select from that"
@@ -164,7 +166,7 @@ func (r *reader) takeActive(ctx context.Context, f *move.Flow, depth int) error 
 		if len(passed) > 0 {
 			return nil, nil
 		}
-		return r.receive(ctx, n, nil)
+		return r.receive(ctx, f, n, nil)
 	}, func(more []message) { passed = append(passed, more...) })
 }
 
@@ -180,14 +182,15 @@ func (r *reader) takeDead(ctx context.Context, f *move.Flow, depth int) error {
 	var passed []message
 	defer func() { r.abandon(ctx, passed) }()
 	return r.carrier(f, r.complete).Drain(ctx, depth,
-		func(ctx context.Context, n int) ([]message, error) { return r.receive(ctx, n, passed) },
+		func(ctx context.Context, n int) ([]message, error) { return r.receive(ctx, f, n, passed) },
 		func(more []message) { passed = append(passed, more...) })
 }
 
-// receive returns nothing if no message comes. It waits longer while a peek shows one that is not among held.
-func (r *reader) receive(ctx context.Context, n int, held []message) ([]message, error) {
-	for range quietTimes {
-		if batch, err := r.receiveWithin(ctx, n, quietTime); len(batch) > 0 || err != nil {
+// receive returns nothing if no message comes. It waits longer if a peek shows one that is not among held, and reports one that stays away.
+func (r *reader) receive(ctx context.Context, f *move.Flow, n int, held []message) ([]message, error) {
+	n = min(n, maxReceive)
+	for _, wait := range [...]time.Duration{quietTime, r.namespace.options.Timeout} {
+		if batch, err := r.receiveWithin(ctx, n, wait, quietTime); len(batch) > 0 || err != nil {
 			return batch, err
 		}
 		waiting := 0
@@ -195,14 +198,16 @@ func (r *reader) receive(ctx context.Context, n int, held []message) ([]message,
 			return nil, err
 		}
 	}
+	f.Stay(1, move.ReasonWithheld)
 	return nil, nil
 }
 
-// receiveWithin waits so long for all n, since the SDK gives back a message that comes between two calls, and that upsets the order.
-func (r *reader) receiveWithin(ctx context.Context, n int, wait time.Duration) ([]message, error) {
+// receiveWithin waits for all n, for at most gather after the first. That should be
+// long: the SDK gives back a message that comes between two calls, which upsets the order.
+func (r *reader) receiveWithin(ctx context.Context, n int, wait, gather time.Duration) ([]message, error) {
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	received, err := r.receiver.ReceiveMessages(waiting, n, &azservicebus.ReceiveMessagesOptions{TimeAfterFirstMessage: wait})
+	received, err := r.receiver.ReceiveMessages(waiting, n, &azservicebus.ReceiveMessagesOptions{TimeAfterFirstMessage: gather})
 	if len(received) == 0 && waiting.Err() != nil {
 		return nil, ctx.Err()
 	}

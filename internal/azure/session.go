@@ -10,6 +10,9 @@ import (
 	"github.com/relbus/relbus/internal/ops/move"
 )
 
+// sessionWait is for messages that a peek has just shown, and that only expiry can keep away.
+const sessionWait = 10 * time.Second
+
 // session is a [move.Session].
 type session struct {
 	*azservicebus.SessionReceiver
@@ -31,8 +34,11 @@ func (s session) Take(ctx context.Context, f *move.Flow) error {
 		if isShort { // The credit that is left could bring messages out of order.
 			return nil, nil
 		}
-		batch, err := r.receiveWithin(ctx, n, quietTimes*quietTime)
-		isShort = len(batch) < n
+		n = min(n, maxReceive)
+		batch, err := r.receiveWithin(ctx, n, sessionWait, sessionWait)
+		if isShort = len(batch) < n; isShort && err == nil {
+			f.Stay(1, move.ReasonWithheld)
+		}
 		return batch, err
 	}, func([]message) {})
 }

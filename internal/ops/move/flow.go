@@ -16,6 +16,9 @@ const (
 	reasonAlmostDue = "due too soon to be cancelled: move again in a few seconds"
 )
 
+// ReasonWithheld is for [Flow.Stay], if a source shows a message and does not hand it out. It does not end a move that follows.
+const ReasonWithheld = "shown but not handed out, nor any behind it: it has expired, a receiver has it, or the source is slow; move again"
+
 // Flow takes one state of one entity or session to the target. It is for one goroutine.
 type Flow struct {
 	// State is that of the messages which the source is to give.

@@ -193,7 +193,7 @@ func (p *Plan) makePasses(ctx context.Context) error {
 func (p *Plan) isObstructed() bool {
 	return slices.ContainsFunc(p.legs, func(l *leg) bool {
 		return slices.ContainsFunc(l.report.view().Obstacles, func(o view.Obstacle) bool {
-			return o.Reason != reasonSessionLocked && o.Reason != reasonAlmostDue
+			return o.Reason != reasonSessionLocked && o.Reason != reasonAlmostDue && o.Reason != ReasonWithheld
 		})
 	})
 }
