@@ -210,6 +210,7 @@ func TestMovingGuide(t *testing.T) {
 	old.ok(old.Close(f.ctx))
 	old = newFixture(t, old.url)
 	azure := u.serve("--dev", "--url", old.url)
+	u.env = append(u.env, "AZURE="+azure.ConnectionString, "SSL_CERT_FILE="+azure.CAFile)
 	binary, err := cliBinary()
 	f.ok(err)
 
@@ -219,7 +220,7 @@ func TestMovingGuide(t *testing.T) {
 	for _, step := range regexp.MustCompile(`(?m)^   (relbus .*)$`).FindAllStringSubmatch(string(guide), -1) {
 		cmd := exec.CommandContext(f.ctx, "sh", "-c", "exec "+filepath.Dir(binary)+"/"+step[1])
 		var out strings.Builder
-		cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = u.dir, append(u.env, "AZURE="+azure.ConnectionString, "SSL_CERT_FILE="+azure.CAFile), &out, &out
+		cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = u.dir, u.env, &out, &out
 		f.ok(cmd.Start())
 		want := 0
 		if strings.Contains(step[1], "--follow") {

@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	// moveDelay is that of a schedule, which must outlast a test.
-	moveDelay = 2 * testDeadline
+	// moveDelay is that of a schedule: longer than a test takes, and short enough to sleep through offline.
+	moveDelay = testDeadline * 3 / 4
 	// moveAge is how much of its time to live a message uses up before it moves.
 	moveAge = time.Second
 )
