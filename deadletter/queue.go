@@ -41,7 +41,7 @@ func New(client *servicebus.Client, entity mapping.Entity, options *Options) (*Q
 	if client == nil || entity == nil {
 		return nil, errors.New("deadletter.New needs a client and an entity, and one is nil")
 	}
-	q := &Queue{bus: core.BusOf(client), ref: entity.Definition().Ref, options: orZero(options)}
+	q := &Queue{sieve: sieve{}, bus: core.BusOf(client), ref: entity.Definition().Ref, options: orZero(options)}
 	if err := q.ref.Check(); err != nil {
 		return nil, err
 	}
