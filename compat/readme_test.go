@@ -97,6 +97,7 @@ func TestREADMERunsInAModuleOfItsOwn(t *testing.T) {
 func TestLinksInTheManualLeadSomewhere(t *testing.T) {
 	links := regexp.MustCompile(`\]\(([^):#]+)(?:#([^)]*))?\)`)
 	headings := regexp.MustCompile(`(?m)^#+ (.*)$`)
+	punctuation := regexp.MustCompile(`[^\w -]`) // An anchor leaves it out.
 	checked := 0
 	err := filepath.WalkDir("..", func(page string, _ fs.DirEntry, err error) error {
 		if name := filepath.Base(page); name == "node_modules" || name == ".venv" { // The SDKs that sdktest installs have pages too.
@@ -112,7 +113,7 @@ func TestLinksInTheManualLeadSomewhere(t *testing.T) {
 			found := err == nil && link[2] == ""
 			if err == nil && !found {
 				for _, heading := range headings.FindAllStringSubmatch(readText(t, target), -1) {
-					found = found || strings.ReplaceAll(strings.ToLower(heading[1]), " ", "-") == link[2]
+					found = found || strings.ReplaceAll(strings.ToLower(punctuation.ReplaceAllString(heading[1], "")), " ", "-") == link[2]
 				}
 			}
 			if !found {

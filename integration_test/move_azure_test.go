@@ -218,7 +218,7 @@ func TestMovingGuide(t *testing.T) {
 	f.ok(err)
 	var printed string
 	for _, step := range regexp.MustCompile(`(?m)^   (relbus .*)$`).FindAllStringSubmatch(string(guide), -1) {
-		cmd := exec.CommandContext(f.ctx, "sh", "-c", "exec "+filepath.Dir(binary)+"/"+step[1])
+		cmd := exec.CommandContext(f.ctx, "sh", "-c", "exec "+binary+strings.TrimPrefix(step[1], "relbus"))
 		var out strings.Builder
 		cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = u.dir, u.env, &out, &out
 		f.ok(cmd.Start())
