@@ -22,7 +22,8 @@ import (
 
 func (f *fixture) download(url string) string {
 	f.t.Helper()
-	response := get((&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Get(url))(f)
+	response, err := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Get(url)
+	f.ok(err)
 	defer response.Body.Close()
 	return string(get(io.ReadAll(response.Body))(f))
 }
