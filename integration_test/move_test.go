@@ -202,11 +202,11 @@ func TestMoveLeavesAForeignMessageAsItWas(t *testing.T) {
 func TestMoveSelectsAndSparesTheRest(t *testing.T) {
 	conform(t, func(_ *testing.T, f *fixture) {
 		f.ensure(servicebus.Queue{Name: "jobs", Settings: servicebus.Settings{MaxDeliveryCount: 1, LockDuration: 30 * time.Second}}, servicebus.Queue{Name: "new"})
-		f.send("jobs", about("a1"), about("b1"), about("a2"), about("b2"), about("a3"), about("b3"))
+		f.send("jobs", about("a1"), about("b1"), about("a2"), about("b2"), about("a 3"), about("b3"))
 		f.cli(0, "move", "jobs", "new", "--where", "sys.Label LIKE 'b%'", "-n", "2").prints("Moved 2 messages", "4 active left")
-		f.cli(0, "move", "jobs", "new", "--text", "A3")
+		f.cli(0, "move", "jobs", "new", "--text", "A 3") // The space keeps it from being found in a generated id.
 		f.cli(4, "move", "jobs", "new", "--id", "absent").says("no such message")
-		f.drained("new", "b1", "b2", "a3")
+		f.drained("new", "b1", "b2", "a 3")
 		rest := f.receive(f.receiver("jobs"), 3)
 		f.equal(bodiesOf(rest), []string{"a1", "a2", "b3"})
 		f.equal(rest[0].DeliveryCount, uint32(1))

@@ -48,3 +48,14 @@ jobs:
         with:
           go-version-file: go.mod
       - run: make test-broker
+
+  windows:
+    name: build for Windows
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: go.mod
+      - run: GOOS=windows go build ./...

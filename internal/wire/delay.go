@@ -35,7 +35,9 @@ func ScheduledOn(m *broker.Message) (digests []string) {
 }
 
 // Postpone records that the message is not to be delivered again before a time.
-func (d *Draft) Postpone(until time.Time) { d.set(notBeforeHeader, until.UnixMilli()) }
+func (d *Draft) Postpone(until time.Time) {
+	d.set(notBeforeHeader, until.Add(time.Millisecond-1).UnixMilli()) // Rounded down, it could come early.
+}
 
 // Due is when m's schedule or retry delay ends, or zero if it has neither.
 func Due(m *broker.Message) time.Time {

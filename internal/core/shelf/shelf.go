@@ -102,12 +102,17 @@ func (s *Shelf) Run(ctx context.Context) error {
 // Load takes the messages of a queue that has no consumer. It is the first call, even for a queue that does not exist.
 func (s *Shelf) Load(ctx context.Context, b Backlog) (err error) {
 	s.mu.Lock()
-	s.exists, s.owed = b.Exists, b.Ready
+	s.owed = b.Ready
 	s.mu.Unlock()
-	syncx.Signal(s.chores)
 	if !b.Exists {
 		s.deps.Store.Forget(b.Queue)
+	} else if err := s.addChannel(ctx); err != nil { // Until one consumes, another's consumer could pass for it.
+		return err
 	}
+	s.mu.Lock()
+	s.exists = b.Exists
+	s.mu.Unlock()
+	syncx.Signal(s.chores)
 	for isWhole := !b.Exists; !isWhole; {
 		if isWhole, err = s.awaitBacklog(ctx, b); err != nil {
 			return err
