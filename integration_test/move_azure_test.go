@@ -187,11 +187,11 @@ func TestMoveSelectsFromANamespace(t *testing.T) {
 	f.equal(*f.move(0, azure.from("jobs", "--state", "dead", "--reason", "Bad")...).Left, view.MessageCounts{Dead: 2})
 	f.holds(f.deadReceiver("jobs"), "Bad")
 
-	azure.send("jobs", texts("a1", "a2", "b1", "a3")...)
-	f.cli(3, azure.from("move", "jobs", "--text", "a2")...).prints("Moved 0").says("1 message of jobs: behind an unselected message")
+	azure.send("jobs", texts("a1", "a 2", "b1", "a3")...)
+	f.cli(3, azure.from("move", "jobs", "--text", "a 2")...).prints("Moved 0").says("1 message of jobs: behind an unselected message")
 	f.equal(f.move(0, azure.from("jobs", "-n", "1")...).Moved.Active, 1)
-	f.equal(f.move(0, azure.from("jobs", "--text", "a2")...).Moved.Active, 1)
-	f.drained("jobs", "a1", "a2")
+	f.equal(f.move(0, azure.from("jobs", "--text", "a 2")...).Moved.Active, 1)
+	f.drained("jobs", "a1", "a 2")
 	// Only this costs them a delivery, and it does so once although it was to follow.
 	f.cli(3, azure.from("move", "jobs", "sessions", "--follow")...).says("2 messages of jobs: no session id")
 	for _, m := range azure.receive(azure.receiver("jobs"), 2) {
