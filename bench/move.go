@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 
 	"github.com/relbus/relbus/servicebus"
@@ -15,14 +14,9 @@ import (
 func measureMove(ctx context.Context, a *arena, r *report) error {
 	const other = "moved"
 	n := 2 * a.messages
-	dir, err := os.MkdirTemp("", "relbus-bench")
+	command, err := a.buildCommand(ctx)
 	if err != nil {
 		return err
-	}
-	a.later(func() error { return os.RemoveAll(dir) })
-	command := filepath.Join(dir, "relbus")
-	if output, err := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", command, "./cmd/relbus").CombinedOutput(); err != nil {
-		return fmt.Errorf("building the command: %w: %s", err, output)
 	}
 	if err := a.client.Ensure(ctx, servicebus.Topology{servicebus.Queue{Name: other}}, nil); err != nil {
 		return err

@@ -28,20 +28,28 @@ func secondsOf(work func() error) (float64, error) {
 	return time.Since(began).Seconds(), err
 }
 
+// buildCommand returns the path of a relbus binary that lasts until the case ends.
+func (a *arena) buildCommand(ctx context.Context) (string, error) {
+	dir, err := os.MkdirTemp("", "relbus-bench")
+	if err != nil {
+		return "", err
+	}
+	a.later(func() error { return os.RemoveAll(dir) })
+	command := filepath.Join(dir, "relbus")
+	if output, err := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", command, "./cmd/relbus").CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building the command: %w: %s", err, output)
+	}
+	return command, nil
+}
+
 func measurePrune(ctx context.Context, a *arena, r *report) error {
 	topology := make(servicebus.Topology, max(a.subscriptions*2/5, 1))
 	for i := range topology {
 		topology[i] = servicebus.Subscription{Topic: "pruned", Name: strconv.Itoa(i)}
 	}
-	dir, err := os.MkdirTemp("", "relbus-bench")
+	command, err := a.buildCommand(ctx)
 	if err != nil {
 		return err
-	}
-	a.later(func() error { return os.RemoveAll(dir) })
-	// The command is built, since importing it would bring all of its dependencies into this module.
-	command := filepath.Join(dir, "relbus")
-	if output, err := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", command, "./cmd/relbus").CombinedOutput(); err != nil {
-		return fmt.Errorf("building the command: %w: %s", err, output)
 	}
 	var pruning, creating series
 	for range min(a.rounds, operatorRounds) {
