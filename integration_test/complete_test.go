@@ -40,6 +40,26 @@ func TestCompleteWaitsForTheBrokerHoweverQuickItsCaller(t *testing.T) {
 	})
 }
 
+// One that stays locked keeps the acks behind it from being one frame. A quorum queue's channel
+// passes on 32 at a time, and forgets the rest if its connection ends meanwhile.
+func TestScatteredCompletesOutliveTheirConnection(t *testing.T) {
+	onBroker(t, func(_ *testing.T, f *fixture) {
+		f.ensure(servicebus.Queue{Name: "q"})
+		for range 5 {
+			f.send("q", texts(numbered(100)...)...)
+			client, proxy := f.proxied()
+			r := client.receiver("q")
+			messages := client.receive(r, 100)
+			f.ok(r.CompleteMessages(f.ctx, messages[1:], nil))
+			proxy.Cut()
+
+			r = f.receiver("q")
+			f.holds(r, string(messages[0].Body))
+			f.ok(r.Close(f.ctx))
+		}
+	})
+}
+
 func TestCompleteReportsAConnectionLostUnderIt(t *testing.T) {
 	onBroker(t, func(_ *testing.T, f *fixture) {
 		f.queue(servicebus.Settings{}, "a", "b")

@@ -8,9 +8,12 @@ import (
 	"github.com/relbus/relbus/internal/broker"
 )
 
-// maxRequeueRun is the most messages that a quorum queue on RabbitMQ 3 takes
-// back in one command without shuffling them.
-const maxRequeueRun = 32
+const (
+	// maxRequeueRun is the most messages that go back in one command, during which their queue does nothing else.
+	maxRequeueRun = 1024
+	// maxRequeueRunOn3 is the most that a quorum queue on RabbitMQ 3 takes back in one command without shuffling them.
+	maxRequeueRunOn3 = 32
+)
 
 // settlement is a verdict, and after drain an ack, nack or reject frame.
 type settlement struct {
@@ -21,7 +24,7 @@ type settlement struct {
 	// count is the number of deliveries settled. More than one means all those
 	// up to tag that the broker still holds.
 	count int
-	// commands is what the frame becomes at the queue: one for each source.
+	// commands is the most that the frame adds at the queue. Like verdicts of one source and one commit share a command.
 	commands int
 }
 
@@ -83,10 +86,9 @@ func (l *ackTracker) requeueAll() {
 	}
 }
 
-// drain appends the frames for the queued verdicts: rejects and single acks,
-// then one ack for all that lie below every unsettled or requeued tag, then the
-// requeues in their order.
-func (l *ackTracker) drain(frames []settlement) []settlement {
+// drain appends the frames for the queued verdicts: the rejects, the single acks, one ack for all that lie
+// below every unsettled or requeued tag, and the requeues in their order, up to maxRun in a command.
+func (l *ackTracker) drain(frames []settlement, maxRun int) []settlement {
 	for l.floor < l.last {
 		if _, held := l.unsettled[l.floor+1]; held {
 			break
@@ -96,42 +98,55 @@ func (l *ackTracker) drain(frames []settlement) []settlement {
 	ackLimit := l.floor
 	l.requeues = l.requeues[:0]
 	for _, s := range l.queued {
-		if s.verdict == broker.Requeue {
+		switch s.verdict {
+		case broker.Requeue:
 			l.requeues = append(l.requeues, s)
 			ackLimit = min(ackLimit, s.tag)
-		}
-	}
-
-	acks := settlement{verdict: broker.Ack}
-	for _, s := range l.queued {
-		switch {
-		case s.verdict == broker.Ack && s.tag <= ackLimit:
-			if acks.count == 0 || s.source != acks.source {
-				acks.commands++
-			}
-			acks.tag, acks.source, acks.count = max(acks.tag, s.tag), s.source, acks.count+1
-		case s.verdict != broker.Requeue:
+		case broker.Reject:
 			frames = append(frames, s)
+		case broker.Ack:
 		}
 	}
+	frames = l.appendAcks(frames, ackLimit)
 	l.queued = l.queued[:0]
-	if acks.count > 0 {
-		frames = append(frames, acks)
-	}
-	return l.appendRequeues(frames)
+	return l.appendRequeues(frames, maxRun)
 }
 
-func (l *ackTracker) appendRequeues(frames []settlement) []settlement {
-	ascending := slices.IsSortedFunc(l.requeues, func(a, b settlement) int { return cmp.Compare(a.tag, b.tag) })
-	for i, s := range l.requeues {
-		if i > 0 && ascending && s.tag <= l.floor {
-			if run := &frames[len(frames)-1]; run.source == s.source && run.count < maxRequeueRun {
-				run.tag = s.tag
-				run.count++
-				continue
-			}
+// appendAcks makes one frame of the acks up to limit.
+func (l *ackTracker) appendAcks(frames []settlement, limit uint64) []settlement {
+	joined, source := settlement{verdict: broker.Ack}, -1
+	for _, s := range l.queued {
+		if s.verdict != broker.Ack {
+			continue
 		}
-		frames = append(frames, s)
+		if s.source == source {
+			s.commands = 0
+		}
+		if source = s.source; s.tag > limit {
+			frames = append(frames, s)
+			continue
+		}
+		joined.tag, joined.source, joined.count, joined.commands = max(joined.tag, s.tag), s.source, joined.count+1, joined.commands+s.commands
+	}
+	if joined.count > 0 {
+		frames = append(frames, joined)
+	}
+	return frames
+}
+
+// appendRequeues begins a command wherever the broker, which sorts those of a commit by source and tag, would change their order.
+func (l *ackTracker) appendRequeues(frames []settlement, maxRun int) []settlement {
+	ascending := slices.IsSortedFunc(l.requeues, func(a, b settlement) int { return cmp.Compare(a.tag, b.tag) })
+	run := 0
+	for i, s := range l.requeues {
+		if run++; i == 0 || s.source != l.requeues[i-1].source || s.tag < l.requeues[i-1].tag || run > maxRun {
+			frames, run = append(frames, s), 1
+		} else if last := &frames[len(frames)-1]; ascending && s.tag <= l.floor {
+			last.tag, last.count = s.tag, last.count+1
+		} else {
+			s.commands = 0
+			frames = append(frames, s)
+		}
 	}
 	return frames
 }

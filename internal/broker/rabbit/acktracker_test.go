@@ -9,7 +9,7 @@ import (
 	"github.com/relbus/relbus/internal/broker"
 )
 
-// The frames, read as a broker reads them, must give each tag its own verdict.
+// The frames, read as a broker reads them, must give each tag its own verdict. It sorts the requeues of a commit.
 func TestAckTrackerSettlesExactlyWhatItWasTold(t *testing.T) {
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 0))
@@ -19,20 +19,28 @@ func TestAckTrackerSettlesExactlyWhatItWasTold(t *testing.T) {
 		atBroker := map[uint64]bool{}
 		want, got := map[uint64]broker.Verdict{}, map[uint64]broker.Verdict{}
 
-		drain := func() {
-			for _, frame := range l.drain(nil) {
-				if !atBroker[frame.tag] {
-					t.Fatalf("seed %d: tag %d is unknown to the broker", seed, frame.tag)
-				}
-				for _, tag := range slices.Sorted(maps.Keys(atBroker)) {
-					if tag == frame.tag || frame.count > 1 && tag < frame.tag {
-						delete(atBroker, tag)
-						got[tag] = frame.verdict
-						if frame.verdict == broker.Requeue {
-							gotRequeues = append(gotRequeues, tag)
-						}
+		read := func(frame settlement) {
+			if !atBroker[frame.tag] {
+				t.Fatalf("seed %d: tag %d is unknown to the broker", seed, frame.tag)
+			}
+			for _, tag := range slices.Sorted(maps.Keys(atBroker)) {
+				if tag == frame.tag || frame.count > 1 && tag < frame.tag {
+					delete(atBroker, tag)
+					got[tag] = frame.verdict
+					if frame.verdict == broker.Requeue {
+						gotRequeues = append(gotRequeues, tag)
 					}
 				}
+			}
+		}
+		drain := func() {
+			for frames := l.drain(nil, 4); len(frames) > 0; {
+				n, committed := commitLength(frames), len(gotRequeues)
+				for _, frame := range frames[:n] {
+					read(frame)
+				}
+				slices.Sort(gotRequeues[committed:])
+				frames = frames[n:]
 			}
 		}
 		for range 200 {
@@ -81,7 +89,7 @@ func TestAckTrackerCoalesces(t *testing.T) {
 		{tag: 92, verdict: broker.Requeue, source: 1, count: 32, commands: 1},
 		{tag: 100, verdict: broker.Requeue, source: 1, count: 8, commands: 1},
 	}
-	if got := l.drain(nil); !slices.Equal(got, want) {
+	if got := l.drain(nil, 32); !slices.Equal(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

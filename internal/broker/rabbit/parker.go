@@ -41,8 +41,6 @@ func (p *parker) isNeeded() bool {
 // it the cancel and the consume. It reports whether it did. The caller has the turn.
 func (p *parker) adoptIfFull() bool {
 	r, c := p.reader, p.reader.consumer
-	r.sending.Lock()
-	defer r.sending.Unlock()
 	r.mu.Lock()
 	isFull := c != nil && r.acks.heldBy(c.source) == c.prefetch && !r.parking.off
 	r.mu.Unlock()
@@ -87,7 +85,7 @@ func (p *parker) parkAtOnce() {
 }
 
 // watch has a consumer that was just stopped parked, if it holds messages for long
-// and is not parked already. The caller holds the reader's turn and its sending lock.
+// and is not parked already. The caller has the turn.
 func (p *parker) watch(c, parked *consumer) {
 	r := p.reader
 	if !r.conn.strandsCancelled() {
@@ -178,7 +176,6 @@ func (p *parker) park(h *holder) {
 	}
 	c := &consumer{tag: h.tag, source: h.source, drained: make(chan struct{})}
 	limit := p.probe.consumerLimit()
-	r.sending.Lock()
 	r.mu.Lock()
 	now := time.Now()
 	if r.burst.pending() > maxCommands { // A verdict that the broker has set aside would follow the consume.
@@ -186,7 +183,6 @@ func (p *parker) park(h *holder) {
 	}
 	parks := r.parking.park(h, c, r.acks.queued, limit, now)
 	r.mu.Unlock()
-	r.sending.Unlock()
 	if !parks {
 		return
 	}

@@ -40,13 +40,14 @@ type reader struct {
 	prefetch int      // the channel's, which a consumer takes as it starts
 	consumer *consumer
 	sources  int // consumers and gets so far
+	frames   []settlement
+	burst    burst
+	// commitErr is the result of the last commit.
+	commitErr error
 
 	consuming atomic.Bool
-
-	// sending keeps frames in the order that the ackTracker gave them.
-	sending sync.Mutex
-	frames  []settlement
-	burst   burst
+	// commits counts those that have begun.
+	commits atomic.Uint64
 
 	mu    sync.Mutex
 	inbox []broker.Delivery
@@ -127,6 +128,9 @@ func (r *reader) run(ctx context.Context, opened chan<- error) {
 	defer close(r.ended)
 	defer r.conn.dismiss(r)
 	ch, err := r.conn.openChannel()
+	if err == nil {
+		err = ch.Tx()
+	}
 	r.channel = ch
 	<-r.turn
 	select {
@@ -145,11 +149,9 @@ func (r *reader) run(ctx context.Context, opened chan<- error) {
 	for {
 		select {
 		case <-r.verdicts:
-			if r.sendUnlessParked(false) != nil {
-				r.turn <- struct{}{}
-				r.sendVerdicts()
-				<-r.turn
-			}
+			r.turn <- struct{}{}
+			r.sendVerdicts()
+			<-r.turn
 		case <-closes: // closedError reads the same reply.
 			r.fail(r.closedError())
 			return
@@ -347,8 +349,6 @@ func (r *reader) cancel() error {
 		return nil
 	}
 	c.cancelled.Store(true)
-	r.sending.Lock()
-	defer r.sending.Unlock()
 	r.awaitDeliveries(c)
 	if err := r.channel.Cancel(c.tag, false); err != nil {
 		return err
@@ -371,7 +371,7 @@ func (r *reader) awaitDeliveries(c *consumer) {
 		now, inReturns := r.acks.heldBy(c.source), r.inReturns
 		r.mu.Unlock()
 		room := c.prefetch - now
-		if room <= 0 || !inReturns && (!r.conn.isVersion3() || room <= maxRequeueRun || time.Since(start) > requeueTimeout) {
+		if room <= 0 || !inReturns && (!r.conn.isVersion3() || room <= maxRequeueRunOn3 || time.Since(start) > requeueTimeout) {
 			return
 		}
 		if now != held {

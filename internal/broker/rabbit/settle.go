@@ -2,6 +2,7 @@ package rabbit
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
@@ -10,7 +11,9 @@ import (
 // The broker's channel has at most 32 commands on their way into a quorum
 // queue's log. It sets further verdicts aside until those are in: it then sends
 // requeues in any order, and if the channel closes first it forgets them all,
-// acks too. AMQP shows none of this, so a reader keeps count itself.
+// acks too. So a reader's channel is transactional: the acks of a commit are one
+// command, where each frame would be one. AMQP shows none of this, so a reader
+// keeps count itself.
 const (
 	maxCommands = 30
 	// requeueStride is how many requeue commands go between two looks at the
@@ -43,7 +46,7 @@ type burst struct {
 func (b *burst) add(s settlement, paced bool) {
 	b.lastSent = time.Now()
 	if paced {
-		b.stride++
+		b.stride += s.commands
 		b.expected += s.count
 	} else {
 		b.unchecked += s.commands
@@ -86,10 +89,21 @@ func (r *reader) Settle(tag uint64, verdict broker.Verdict) error {
 	return nil
 }
 
-func (r *reader) Flush(ctx context.Context) error { return r.roundTrip(ctx, r.ping) }
+func (r *reader) Flush(ctx context.Context) error {
+	before := r.commits.Load()
+	return r.roundTrip(ctx, func() error {
+		if r.commits.Load() == before { // Callers also ask whether the channel is still there.
+			r.commit()
+		}
+		return r.commitErr
+	})
+}
 
-// ping restates the prefetch, which changes nothing and which the channel answers itself.
-func (r *reader) ping() error { return r.channel.Qos(r.prefetch, 0, false) }
+// commit has the broker's channel pass on the frames that it has read. The caller has the turn.
+func (r *reader) commit() {
+	r.commits.Add(1)
+	r.commitErr = r.channel.TxCommit()
+}
 
 // sendVerdicts sends the queued verdicts. The caller has the turn.
 func (r *reader) sendVerdicts() {
@@ -99,10 +113,8 @@ func (r *reader) sendVerdicts() {
 }
 
 // sendUnlessParked sends all the queued verdicts or, to keep their order, none:
-// then it returns a parked consumer that one concerns. With anyway it sends them regardless.
+// then it returns a parked consumer that one concerns. With anyway it sends them regardless. The caller has the turn.
 func (r *reader) sendUnlessParked(anyway bool) *holder {
-	r.sending.Lock()
-	defer r.sending.Unlock()
 	r.mu.Lock()
 	if len(r.parking.holders) > 0 {
 		now := time.Now()
@@ -112,7 +124,11 @@ func (r *reader) sendUnlessParked(anyway bool) *holder {
 		}
 		r.parking.sending(r.acks.queued, now)
 	}
-	r.frames = r.acks.drain(r.frames[:0])
+	maxRun := maxRequeueRun
+	if r.conn.isVersion3() {
+		maxRun = maxRequeueRunOn3
+	}
+	r.frames = r.acks.drain(r.frames[:0], maxRun)
 	r.mu.Unlock()
 	if len(r.frames) > 0 {
 		r.sendFrames()
@@ -120,38 +136,51 @@ func (r *reader) sendUnlessParked(anyway bool) *holder {
 	return nil
 }
 
-// sendFrames hands the frames to the socket. It waits only to keep many requeues
-// in order, and then briefly. The caller holds r.sending.
+// sendFrames commits the frames. It waits only to keep many requeues in order, and then briefly.
 func (r *reader) sendFrames() {
 	if r.burst.pending() == 0 {
 		r.burst = burst{}
 	}
+	// A running consumer takes requeued messages back before they can be counted.
+	isPaced := func(s settlement) bool { return s.verdict == broker.Requeue && !r.consuming.Load() && !r.burst.blind }
 
 	// Look before the first stride too, so that each later look accounts for all before it.
-	if last := r.frames[len(r.frames)-1]; len(r.frames) > requeueStride && last.verdict == broker.Requeue && !r.consuming.Load() && !r.burst.blind {
+	if len(r.frames) > requeueStride && isPaced(r.frames[len(r.frames)-1]) {
 		r.awaitQueue()
 	}
-
-	r.conn.socket.cork()
-	defer r.conn.socket.uncork()
-	for _, s := range r.frames {
-		// A running consumer takes requeued messages back before they can be counted.
-		paced := s.verdict == broker.Requeue && !r.consuming.Load() && !r.burst.blind
-		if paced && (r.burst.stride == requeueStride || r.burst.pending() >= maxCommands) {
-			r.conn.socket.uncork()
+	for frames := r.frames; len(frames) > 0; {
+		n := commitLength(frames)
+		if isPaced(frames[n-1]) && (r.burst.stride == requeueStride || r.burst.pending() >= maxCommands) {
 			r.awaitQueue()
-			r.conn.socket.cork()
 		}
-		r.burst.add(s, paced)
-		// An error means that the channel has closed, which run reports.
-		switch s.verdict {
-		case broker.Ack:
-			_ = r.channel.Ack(s.tag, s.count > 1)
-		case broker.Requeue:
-			_ = r.channel.Nack(s.tag, s.count > 1, true)
-		case broker.Reject:
-			_ = r.channel.Reject(s.tag, false)
+		r.conn.socket.cork()
+		for _, s := range frames[:n] {
+			r.burst.add(s, isPaced(s))
+			r.write(s)
 		}
+		r.conn.socket.uncork()
+		r.commit()
+		frames = frames[n:]
+	}
+}
+
+// commitLength is how many of the frames go into the next commit. Each command of requeues has its own.
+func commitLength(frames []settlement) int {
+	if i := slices.IndexFunc(frames[1:], func(s settlement) bool { return s.verdict == broker.Requeue && s.commands > 0 }); i >= 0 {
+		return 1 + i
+	}
+	return len(frames)
+}
+
+// write ignores an error, which means that the channel has closed. The commit reports that.
+func (r *reader) write(s settlement) {
+	switch s.verdict {
+	case broker.Ack:
+		_ = r.channel.Ack(s.tag, s.count > 1)
+	case broker.Requeue:
+		_ = r.channel.Nack(s.tag, s.count > 1, true)
+	case broker.Reject:
+		_ = r.channel.Reject(s.tag, false)
 	}
 }
 
@@ -182,10 +211,7 @@ func (r *reader) awaitQueue() {
 // finishVerdicts makes it safe to close the channel. The caller has the turn.
 func (r *reader) finishVerdicts() {
 	r.sendVerdicts()
-	r.sending.Lock()
-	overflows := r.burst.pending() > maxCommands
-	r.sending.Unlock()
-	if overflows && r.ping() == nil {
+	if r.burst.pending() > maxCommands && r.commitErr == nil {
 		r.pause(applyTime)
 	}
 }
