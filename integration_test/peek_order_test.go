@@ -112,7 +112,7 @@ func (f *fixture) sendLarge(queue string, n int) {
 
 // The prefetch is a count, which was chosen while the messages were small.
 func TestPrefetchIsBoundedWhenMessagesTurnLarge(t *testing.T) {
-	runOn(t, []string{"classic"}, false, func(t *testing.T, f *fixture) {
+	runOn(t, []string{"quorum", "classic"}, false, func(t *testing.T, f *fixture) {
 		const small, large, bound = 5000, 300, 200 << 20
 		r := f.queue(servicebus.Settings{})
 		f.send("q", texts(numbered(small)...)...)

@@ -106,8 +106,8 @@ type Reader interface {
 	// Park is Cancel for a caller that goes on holding messages, which it keeps safe from the node's
 	// death. Until the next Cancel or Start, each ack that closely follows another may let a message in.
 	Park(ctx context.Context) error
-	// Bound lets the reader drop first deliveries that arrive while so many bytes wait for Take, since a prefetch
-	// is only a count. Such a delivery has no Message, and must be requeued. It holds until Cancel or Park.
+	// Bound lets the reader drop deliveries that arrive while so many bytes wait for Take, since a prefetch is only a count.
+	// Such a delivery has no Message, and must be requeued. It spares those that a quorum queue has had back. It holds until Cancel or Park.
 	Bound(bytes int)
 	// Take appends the deliveries that have arrived to into. It never blocks.
 	Take(into []Delivery) ([]Delivery, error)

@@ -276,7 +276,7 @@ func (r *reader) accept(d *amqp.Delivery, c *consumer) {
 		r.parking.delivered(h, time.Now())
 	}
 	r.inReturns = d.Redelivered && (d.Headers["x-delivery-count"] != nil || d.Headers["x-acquired-count"] != nil)
-	if r.bound > 0 && r.inboxBytes >= r.bound && !d.Redelivered {
+	if r.bound > 0 && r.inboxBytes >= r.bound && !r.inReturns {
 		delivery.Message = nil
 	}
 	if r.err == nil {

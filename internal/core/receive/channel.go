@@ -7,6 +7,7 @@ import (
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core/syncx"
+	"github.com/relbus/relbus/internal/wire"
 )
 
 const (
@@ -115,9 +116,9 @@ func (c *queueChannel) done(m *unackedMessage) {
 }
 
 // isSurplus reports whether a delivery is to be dropped and given back. After one, all are, or they would overtake it.
-// One that was returned before is not, since near a delivery limit only a copy of its body can save it.
+// One with a count of returns is not, since near a delivery limit only a copy of its body can save it.
 func (c *queueChannel) isSurplus(d *broker.Delivery) bool {
-	return d.Message == nil || c.kind == sharedChannel && !d.Redelivered && (len(c.surplus) > 0 || c.ready.bytes >= maxReadyBytes)
+	return d.Message == nil || c.kind == sharedChannel && (len(c.surplus) > 0 || c.ready.bytes >= maxReadyBytes) && wire.Returns(d.Message) == 0
 }
 
 // advanceSlice begins or ends a partition's time to make way.

@@ -364,11 +364,14 @@ func (inv *inventory) addLocked(c *queueChannel, deliveries []broker.Delivery) {
 	if len(deliveries) == 0 {
 		return
 	}
-	now, arrival, kept, bytes := time.Now(), inv.origin.Gate.Now(), 0, 0
+	now, arrival, kept, bytes, largest := time.Now(), inv.origin.Gate.Now(), 0, 0, 0
 	slab := make([]unackedMessage, len(deliveries))
 	c.ready.messages = slices.Grow(c.ready.messages, len(deliveries))
 	for i := range deliveries {
 		d, m := &deliveries[i], &slab[i]
+		if d.Message != nil {
+			largest = max(largest, len(d.Body))
+		}
 		if c.isSurplus(d) {
 			if c.surplus = append(c.surplus, d.Tag); len(c.surplus) == 1 {
 				inv.alarm.set(now)
@@ -393,6 +396,9 @@ func (inv *inventory) addLocked(c *queueChannel, deliveries []broker.Delivery) {
 	c.window.inFlight += len(deliveries)
 	if kept > 0 {
 		inv.prefetch.arrived(kept, bytes)
+	}
+	if len(c.surplus) > 0 {
+		inv.prefetch.overflowed(c.ready.len()+len(c.surplus), largest)
 	}
 	if c.kind == partitionChannel && c.sliceEnd.IsZero() {
 		c.sliceEnd = now.Add(syncx.Jitter(partitionSlice))

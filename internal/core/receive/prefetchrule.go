@@ -28,6 +28,8 @@ type prefetchRule struct {
 	start             time.Time
 	current, previous int
 	averageSize       int
+	// averageSize does not fall until so many more messages have arrived.
+	holdsFor int
 }
 
 func (r *prefetchRule) handedOut(now time.Time, n int) {
@@ -40,7 +42,17 @@ func (r *prefetchRule) handedOut(now time.Time, n int) {
 }
 
 func (r *prefetchRule) arrived(messages, bytes int) {
-	r.averageSize = max((r.averageSize+bytes/messages)/2, bytes/messages) // It is quick to rise, and slow to fall.
+	least := (r.averageSize + bytes/messages) / 2 // It is quick to rise, and slow to fall.
+	if r.holdsFor > 0 {
+		least, r.holdsFor = r.averageSize, r.holdsFor-messages
+	}
+	r.averageSize = max(least, bytes/messages)
+}
+
+// overflowed notes that a number of messages are to be given back, some as large as size. The small
+// ones among them come again first, and must not earn a prefetch that the large ones would fill.
+func (r *prefetchRule) overflowed(messages, size int) {
+	r.averageSize, r.holdsFor = max(r.averageSize, size), max(r.holdsFor, messages)
 }
 
 // ahead is how many messages are worth taking before anybody asks.

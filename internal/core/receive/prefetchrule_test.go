@@ -64,3 +64,21 @@ func TestPartitionsShareAByteLimit(t *testing.T) {
 		}
 	}
 }
+
+func TestSmallMessagesEarnNoPrefetchWhileLargeOnesAreToComeAgain(t *testing.T) {
+	var r prefetchRule
+	r.handedOut(epoch, maxPrefetch)
+	r.overflowed(100, 1<<20)
+	for range 100 {
+		r.arrived(1, 10)
+	}
+	if got := r.ahead(epoch); got != maxPrefetchBytes>>20 {
+		t.Errorf("before all have come again, it takes %d ahead", got)
+	}
+	for range 20 {
+		r.arrived(1, 10)
+	}
+	if got := r.ahead(epoch); got != maxPrefetch {
+		t.Errorf("afterwards it takes %d ahead", got)
+	}
+}
