@@ -193,6 +193,40 @@ func TestLargeMessagesInSessionsComeWholeAndInOrder(t *testing.T) {
 	})
 }
 
+// The broker sends a new keeper its whole window at once, while that still waits for answers about the backlog.
+func TestANewKeeperShedsLargeBodiesAsTheyCome(t *testing.T) {
+	runOn(t, []string{"classic"}, false, func(t *testing.T, f *fixture) {
+		const large, bound = 300, 2 * session.BodyMemory
+		f.queue(withSessions)
+		body := make([]byte, 1<<20)
+		for _, id := range numbered(large) {
+			f.send("q", &servicebus.Message{SessionID: &id, Body: body})
+		}
+		far, proxy := f.proxied()
+		proxy.Delay(20 * time.Millisecond)
+		growth := heapGrowth(func() { f.equal(len(far.receiveOne(far.accept(numbered(large)[0])).Body), len(body)) })
+		if t.Log(growth>>20, "MiB"); growth > bound {
+			t.Errorf("the heap grew by %d MiB", growth>>20)
+		}
+	})
+}
+
+func TestAShedMessageWithNoSessionIsDeadLetteredWhole(t *testing.T) {
+	conformAlone(t, func(_ *testing.T, f *fixture) {
+		const size = 8 << 20
+		f.queue(withSessions)
+		for range session.BodyMemory / size {
+			f.send("q", &servicebus.Message{SessionID: new("s"), Body: make([]byte, size)})
+		}
+		strays := []broker.Message{{Key: "q", Body: bytes.Repeat([]byte("a"), 1<<20)}, {Key: "q", Body: bytes.Repeat([]byte("b"), 1<<20)}}
+		f.ok(errors.Join(f.rawConn().Publish(f.ctx, "", strays, true)...))
+		f.accept("s")
+		for i, m := range f.receive(f.deadReceiver("q"), len(strays)) {
+			f.equal(bytes.Equal(m.Body, strays[i].Body), true)
+		}
+	})
+}
+
 // One state that is never set again would keep all later ones in a quorum queue's log.
 func TestAnOldStateIsPublishedAgain(t *testing.T) {
 	procOffline(t, func(_ *testing.T, f *fixture) {

@@ -106,7 +106,7 @@ func (k *Keeper) Start(ctx context.Context) (wait func() error) {
 	})
 	spawn(k.parked.Run)
 	spawn(k.states.shelf.Run)
-	spawn(k.open)
+	spawn(func(ctx context.Context) error { return k.open(ctx, spawn) })
 	return group.Wait
 }
 
@@ -122,7 +122,7 @@ func (k *Keeper) Drain(ctx context.Context) {
 func (k *Keeper) Close(ctx context.Context) {
 	k.parked.Close(ctx)
 	k.states.close(ctx)
-	k.window.close(ctx)
+	k.window.intake.close(ctx)
 }
 
 // OpenedIn is how long it took to take over the messages that the last keeper had parked.
@@ -133,7 +133,7 @@ func (k *Keeper) OpenedIn() time.Duration {
 }
 
 // open takes over from the last keeper, and then serves.
-func (k *Keeper) open(ctx context.Context) error {
+func (k *Keeper) open(ctx context.Context, spawn func(func(context.Context) error)) error {
 	backlog, err := k.awaitBacklog(ctx, k.queue)
 	if err != nil {
 		return err
@@ -146,7 +146,7 @@ func (k *Keeper) open(ctx context.Context) error {
 	if len(k.found) > 0 { // Otherwise it would only show how busy the machine is.
 		took = time.Since(start)
 	}
-	first, err := k.window.open(ctx, backlog)
+	first, err := k.window.open(ctx, backlog, spawn)
 	if err != nil {
 		return err
 	}
@@ -275,7 +275,7 @@ func (k *Keeper) dispatchLocked() {
 	for _, item := range t.spentItems {
 		k.parked.Remove(item)
 	}
-	k.window.ack(t.spentSlots)
+	k.window.intake.ack(t.spentSlots)
 	t.reads, t.spentItems, t.spentSlots = nil, t.spentItems[:0], t.spentSlots[:0]
 	if len(t.toPark) > 0 {
 		syncx.Signal(k.parkWake)
@@ -340,7 +340,7 @@ func (k *Keeper) flush(ctx context.Context) error {
 		if n == 0 {
 			continue
 		}
-		if err := errors.Join(k.window.reader.Flush(ctx), k.parked.Flush(ctx)); err != nil {
+		if err := errors.Join(k.window.intake.reader.Flush(ctx), k.parked.Flush(ctx)); err != nil {
 			return err
 		}
 		k.update(func(*table) {

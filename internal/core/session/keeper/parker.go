@@ -111,12 +111,11 @@ func (p parker) parkNext(ctx context.Context) error {
 
 // restoreBodies makes a shed batch whole, and so the next to be parked.
 func (p parker) restoreBodies(ctx context.Context, batch []*entry, slots []*slot) error {
-	bodies, err := p.keeper.window.refetch(ctx, slots)
+	bodies, err := p.keeper.window.intake.refetch(ctx, slots...)
 	p.keeper.update(func(*table) {
 		for _, e := range batch {
 			if body, found := bodies[e.slot]; found && e.isShed {
-				e.message, e.isShed = new(*e.message), false
-				e.message.Body = body
+				e.message, e.isShed = withBody(e.message, body), false
 			}
 		}
 	})

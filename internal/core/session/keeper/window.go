@@ -3,9 +3,7 @@ package keeper
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/relbus/relbus/filter"
@@ -19,38 +17,12 @@ import (
 // windowSize is the prefetch on the entity's queue. It is a stored format: a keeper with less would not get all that the last one held.
 const windowSize = 512
 
-// window is the one consumer on the entity's queue. AMQP cannot limit its
-// bytes, so it sheds the bodies that there is no room for, and fetches them again.
+// window is the one consumer on the entity's queue. It sorts what comes into arrivals and dead letters.
 type window struct {
 	*entity
-	reader broker.Reader
-	wake   chan struct{}
+	intake *intake
 	// barriers has channels that are to be closed once all that has come is passed on.
 	barriers chan chan struct{}
-
-	// mu guards the fields below, and each slot's tag, cost and isSpent.
-	mu sync.Mutex
-	// away has the slots that are being fetched again, in order.
-	away  []refetch
-	spent int
-}
-
-// slot is one delivery in the window.
-type slot struct {
-	// tag is 0 while the message is being fetched again.
-	tag      uint64
-	sequence int64
-	since    time.Time
-	// cost is what it has of the budget.
-	cost int
-	// entries counts those that it stands for, and isShared says that rules made more than one.
-	entries           int
-	isShared, isSpent bool
-}
-
-type refetch struct {
-	slot *slot
-	body chan []byte
 }
 
 // arrival is a message for a session.
@@ -66,25 +38,26 @@ type arrival struct {
 func (a arrival) isSuspect() bool { return a.isRedelivered && a.returns != 1 }
 
 func newWindow(e *entity) *window {
-	return &window{entity: e, wake: make(chan struct{}, 1), barriers: make(chan chan struct{})}
+	return &window{entity: e, intake: newIntake(e.queue, e.Budget), barriers: make(chan chan struct{})}
 }
 
-// open starts the consumer, and returns the first window of a backlog in its first order.
-func (w *window) open(ctx context.Context, backlog shelf.Backlog) (all []arrival, err error) {
-	if w.reader, err = w.tr.Conns.OpenReader(ctx, w.queue, w.wake); err != nil {
+// open starts the consumer, and returns the first window of a backlog in its first order. It has spawn run the intake.
+func (w *window) open(ctx context.Context, backlog shelf.Backlog, spawn func(func(context.Context) error)) (all []arrival, err error) {
+	if w.intake.reader, err = w.tr.Conns.OpenReader(ctx, w.queue, w.intake.wake); err != nil {
 		return nil, err
 	}
-	if err := w.reader.Start(ctx, windowSize); err != nil {
+	spawn(w.intake.run)
+	if err := w.intake.reader.Start(ctx, windowSize); err != nil {
 		return nil, err
 	}
-	readers := func() []broker.Reader { return []broker.Reader{w.reader} }
+	readers := func() []broker.Reader { return []broker.Reader{w.intake.reader} }
 	isSent, err := backlog.IsSent(ctx, w.tr, readers)
 	if err != nil {
 		return nil, err
 	}
 	for left := min(backlog.Ready, windowSize); left > 0; {
 		select {
-		case <-w.wake:
+		case <-w.intake.filled:
 		case <-time.After(shelf.QuietTime):
 			if isSent {
 				left = 0 // The rest has expired.
@@ -94,7 +67,7 @@ func (w *window) open(ctx context.Context, backlog shelf.Backlog) (all []arrival
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
-		arrivals, taken, err := w.take(ctx)
+		arrivals, taken, err := w.admit(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -108,7 +81,7 @@ func (w *window) open(ctx context.Context, backlog shelf.Backlog) (all []arrival
 func (w *window) run(ctx context.Context, pass func([]arrival)) error {
 	var barrier chan struct{}
 	for {
-		arrivals, _, err := w.take(ctx)
+		arrivals, _, err := w.admit(ctx)
 		if err != nil {
 			return err
 		}
@@ -119,7 +92,7 @@ func (w *window) run(ctx context.Context, pass func([]arrival)) error {
 			close(barrier)
 		}
 		select {
-		case <-w.wake:
+		case <-w.intake.filled:
 			barrier = nil
 		case barrier = <-w.barriers:
 		case <-ctx.Done():
@@ -130,7 +103,7 @@ func (w *window) run(ctx context.Context, pass func([]arrival)) error {
 
 // catchUp returns once all that the broker had sent has been passed on.
 func (w *window) catchUp(ctx context.Context) error {
-	if err := w.reader.Flush(ctx); err != nil {
+	if err := w.intake.reader.Flush(ctx); err != nil {
 		return err
 	}
 	barrier := make(chan struct{})
@@ -146,9 +119,9 @@ func (w *window) catchUp(ctx context.Context) error {
 	}
 }
 
-// take admits the deliveries that have come, and says how many they were. It dead-letters those that belong to no session.
-func (w *window) take(ctx context.Context) (arrivals []arrival, taken int, err error) {
-	deliveries, err := w.reader.Take(nil)
+// admit takes the deliveries that have come, and says how many they were. It dead-letters those that belong to no session.
+func (w *window) admit(ctx context.Context) (arrivals []arrival, taken int, err error) {
+	deliveries, err := w.intake.take()
 	if len(deliveries) == 0 || err != nil {
 		return nil, 0, err
 	}
@@ -156,131 +129,72 @@ func (w *window) take(ctx context.Context) (arrivals []arrival, taken int, err e
 		return nil, 0, err
 	}
 	var (
-		settings, arrived, now = w.settings(), w.Gate.Now(), time.Now()
-		dead                   []*wire.Draft
-		unwanted               []*slot
+		settings, arrived = w.settings(), w.Gate.Now()
+		dead              []deadLetter
+		unwanted          []*slot
 	)
 	arrivals = make([]arrival, 0, len(deliveries))
 	for _, d := range deliveries {
-		if d.Redelivered && w.welcomeBack(d) {
-			continue
-		}
 		verdict := admission.Verdict{Copies: []*broker.Message{d.Message}}
 		if admission.IsNeeded(settings, d.Message) {
 			if verdict, err = w.Gate.Admit(ctx, w.ref, d.Message, arrived); err != nil {
 				return nil, 0, err
 			}
 		}
+		s, before := d.slot, len(arrivals)
 		if verdict.RuleFailure != nil {
-			dead = append(dead, admission.DeadCopy(d.Message, w.queue, wire.ReasonRuleFailed, verdict.RuleFailure.Error()))
+			dead = append(dead, deadLetter{s, d.Message, wire.ReasonRuleFailed, verdict.RuleFailure.Error()})
 		}
-		s, before := &slot{tag: d.Tag, sequence: wire.Sequence(d.Message), since: now}, len(arrivals)
 		for _, m := range verdict.Copies {
 			if id, ok := wire.Text(m, filter.SessionID); ok {
-				arrivals = append(arrivals, arrival{id, w.newEntry(s, m), wire.Returns(d.Message), d.Redelivered})
+				arrivals = append(arrivals, arrival{id, newWindowEntry(s, m), wire.Returns(d.Message), d.isRedelivered})
 			} else {
-				dead = append(dead, admission.DeadCopy(m, w.queue, wire.ReasonNoSession, "The entity requires sessions, and the message has no SessionID."))
+				dead = append(dead, deadLetter{s, m, wire.ReasonNoSession, "The entity requires sessions, and the message has no SessionID."})
 			}
 		}
 		if s.isShared = len(arrivals) > before+1; len(arrivals) == before {
 			unwanted = append(unwanted, s)
 		}
 	}
-	if len(dead) > 0 {
-		if err := w.DeadLetters.Publish(ctx, w.ref, dead); err != nil {
-			return nil, 0, err
-		}
+	if err := w.bury(ctx, dead); err != nil {
+		return nil, 0, err
 	}
-	w.ack(unwanted)
+	w.intake.ack(unwanted)
 	return arrivals, len(deliveries), nil
 }
 
-func (w *window) newEntry(s *slot, m *broker.Message) *entry {
-	e := newEntry(m, wire.Sequence(m))
-	e.slot, e.message = s, m
-	// Fetching a small body again would cost more than it saves. The window's size bounds those.
-	const smallBody = 4 << 10
-	if len(m.Body) <= smallBody {
-		return e
+// deadLetter is a slot's message, or a rule's copy of it, that is bound for the DLQ.
+type deadLetter struct {
+	slot                *slot
+	message             *broker.Message
+	reason, description string
+}
+
+// bury publishes dead letters, with one shed body at a time in memory.
+func (w *window) bury(ctx context.Context, dead []deadLetter) error {
+	var drafts []*wire.Draft
+	for i, d := range dead {
+		if d.slot.shed > 0 {
+			bodies, err := w.intake.refetch(ctx, d.slot)
+			if err != nil {
+				return err
+			}
+			d.message = withBody(d.message, bodies[d.slot])
+		}
+		drafts = append(drafts, admission.DeadCopy(d.message, w.queue, d.reason, d.description))
+		if d.slot.shed > 0 || i == len(dead)-1 {
+			if err := w.DeadLetters.Publish(ctx, w.ref, drafts); err != nil {
+				return err
+			}
+			drafts = nil
+		}
 	}
-	if e.isShed = !w.Budget.Spend(len(m.Body)); e.isShed {
-		e.message = new(*m)
-		e.message.Body = nil
-		return e
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	s.cost += len(m.Body)
-	w.spent += len(m.Body)
+	return nil
+}
+
+func newWindowEntry(s *slot, m *broker.Message) *entry {
+	e := newEntry(m, cmp.Or(m.Sequence, s.sequence))
+	e.slot, e.message, e.isShed = s, m, s.shed > 0
+	e.size += int32(s.shed) //nolint:gosec // A message has at most 512 MiB.
 	return e
-}
-
-// ack removes deliveries from the queue, which makes room for as many more.
-func (w *window) ack(slots []*slot) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, s := range slots {
-		w.Budget.Refund(s.cost)
-		w.spent -= s.cost
-		if s.isSpent = true; s.tag != 0 {
-			_ = w.reader.Settle(s.tag, broker.Ack) // If the channel has failed, run hears of it.
-		}
-	}
-}
-
-// refetch returns the bodies of slots, by giving them back: that frees their places, and they are the first to come again.
-func (w *window) refetch(ctx context.Context, slots []*slot) (map[*slot][]byte, error) {
-	var asked []refetch
-	w.mu.Lock()
-	for _, s := range slots {
-		if s.tag != 0 && !s.isSpent {
-			_ = w.reader.Settle(s.tag, broker.Requeue) // If the channel has failed, run hears of it.
-			s.tag, asked = 0, append(asked, refetch{s, make(chan []byte, 1)})
-		}
-	}
-	w.away = append(w.away, asked...)
-	w.mu.Unlock()
-
-	bodies := map[*slot][]byte{}
-	for _, r := range asked {
-		select {
-		case bodies[r.slot] = <-r.body:
-		case <-time.After(shelf.ReturnTimeout):
-			return nil, fmt.Errorf("%w: queue %q has not delivered again a message that was given back", shelf.ErrOutOfStep, w.queue)
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-	return bodies, nil
-}
-
-// welcomeBack reports whether a delivery is one that refetch waits for.
-func (w *window) welcomeBack(d broker.Delivery) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if len(w.away) == 0 {
-		return false
-	}
-	sequence := wire.Sequence(d.Message)
-	i := slices.IndexFunc(w.away, func(r refetch) bool { return r.slot.sequence == sequence })
-	if i < 0 {
-		return false
-	}
-	r := w.away[i]
-	w.away = slices.Delete(w.away, i, i+1)
-	r.body <- d.Body
-	if r.slot.tag = d.Tag; r.slot.isSpent {
-		_ = w.reader.Settle(d.Tag, broker.Ack) // If the channel has failed, run hears of it.
-	}
-	return true
-}
-
-// close gives the messages back, in order, once run has returned.
-func (w *window) close(ctx context.Context) {
-	if w.reader != nil {
-		w.reader.HandOver(ctx)
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.Budget.Refund(w.spent)
 }
