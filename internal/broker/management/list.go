@@ -3,9 +3,7 @@ package management
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"maps"
-	"net/http"
 	"net/url"
 	"strconv"
 
@@ -15,38 +13,24 @@ import (
 // pageSize is the largest page that RabbitMQ serves.
 const pageSize = 500
 
-// List reads every page of a listing that can be paged: queues, exchanges,
-// connections or channels. The query should name the columns that T needs.
-func List[T any](ctx context.Context, c *Client, query url.Values, path ...string) ([]T, error) {
-	paged := url.Values{"page_size": {strconv.Itoa(pageSize)}, "sort": {"name"}}
-	maps.Copy(paged, query)
-	var items []T
-	for number, total := 1, 0; ; number++ {
+// List reads a listing of queues, exchanges, connections or channels. The query should name the columns that T needs.
+// The broker heeds a filter by "name" only for a page, so if more match than a page holds, the others come too.
+//
+// It never reads page by page: the broker gathers and sorts the whole list for each, and pages shift when that changes.
+func List[T any](ctx context.Context, c *Client, query url.Values, path ...string) (items []T, err error) {
+	if query.Has("name") {
 		var page struct {
 			Items []T `json:"items"`
-			Total int `json:"filtered_count"`
 			Pages int `json:"page_count"`
 		}
-		paged.Set("page", strconv.Itoa(number))
-		err := c.Get(ctx, paged, &page, path...)
-
-		// Pages shift when the list changes, which would hide objects that
-		// were there all along. Only a single request sees one moment.
-		var status *StatusError
-		outOfRange := errors.As(err, &status) && status.Status == http.StatusBadRequest
-		if number > 1 && (outOfRange || err == nil && page.Total != total) {
-			items = nil
-			err = c.Get(ctx, query, &items, path...)
-			return items, err
-		}
-		if err != nil {
-			return nil, err
-		}
-		items, total = append(items, page.Items...), page.Total
-		if number >= page.Pages {
-			return items, nil
+		paged := url.Values{"page": {"1"}, "page_size": {strconv.Itoa(pageSize)}}
+		maps.Copy(paged, query)
+		if err := c.Get(ctx, paged, &page, path...); err != nil || page.Pages <= 1 {
+			return page.Items, err
 		}
 	}
+	err = c.Get(ctx, query, &items, path...)
+	return items, err
 }
 
 // Arguments is a field table as the API shows it, with int64 for whole numbers

@@ -130,7 +130,6 @@ func (in *inspector) Layout(ctx context.Context) (routing.Layout, error) {
 	return layoutOf(exchanges, queues, bindings), nil
 }
 
-// Snapshot asks for no pages, since the broker gathers and sorts the whole list for each.
 func (in *inspector) Snapshot(ctx context.Context) (broker.Snapshot, error) {
 	var (
 		exchanges []exchangeRow
