@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -15,7 +16,11 @@ import (
 	"github.com/relbus/relbus/internal/broker/management"
 )
 
-const requestTimeout = 2 * time.Minute
+const (
+	requestTimeout = 2 * time.Minute
+	// deleteTries allows for a large virtual host: the broker hangs up on a request after a minute, and the next goes on from there.
+	deleteTries = 10
+)
 
 // Create makes an empty virtual host on the broker at an amqp:// or amqps://
 // URL, whose user must be an administrator. The connection string that it
@@ -36,7 +41,11 @@ func Create(brokerURL, description string) (connectionString string, remove func
 		return api.Do(ctx, method, body, nil, path...)
 	}
 	remove = func() error {
-		if err := do(http.MethodDelete, nil, "vhosts", name); err != nil && !management.IsNotFound(err) {
+		err := io.EOF
+		for try := 0; try < deleteTries && errors.Is(err, io.EOF); try++ {
+			err = do(http.MethodDelete, nil, "vhosts", name)
+		}
+		if err != nil && !management.IsNotFound(err) {
 			return fmt.Errorf("delete virtual host %s: %w", name, err)
 		}
 		return nil
