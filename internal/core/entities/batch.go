@@ -106,6 +106,9 @@ func (c carefulDeleter) look(ctx context.Context, all []*Deletion, prove bool) (
 	return going, seen, nil
 }
 
+// MostInALook is how many entities should share a last look. More would be faster, but leave longer between the look and the deletion.
+const MostInALook = 50
+
 // MayShareALook reports whether entities can be given to [Service.DeleteEachUnless] together. What a
 // topic holds depends on which of its subscriptions are gone, and a forwarder's messages arrive elsewhere meanwhile.
 func MayShareALook(e catalog.Entity) bool {

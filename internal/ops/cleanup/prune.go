@@ -16,8 +16,6 @@ import (
 
 const (
 	subscriptionStays = "a subscription stays"
-	// pruneBatch is how many entities share a last look. More would be faster, but leave longer between the look and the deletion.
-	pruneBatch = 50
 )
 
 // PruneOptions say which entities are spared. By default, those that are or may be in use.
@@ -175,7 +173,7 @@ func (p *Prune) batches() [][]*candidate {
 		}
 	}
 	batches := slices.Collect(slices.Chunk(forwarders, 1))
-	return slices.AppendSeq(slices.AppendSeq(batches, slices.Chunk(plain, pruneBatch)), slices.Chunk(topics, 1))
+	return slices.AppendSeq(slices.AppendSeq(batches, slices.Chunk(plain, entities.MostInALook)), slices.Chunk(topics, 1))
 }
 
 func (p *Prune) delete(ctx context.Context, batch []*candidate) ([]*entities.Deletion, error) {

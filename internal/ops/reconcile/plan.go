@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -213,11 +214,11 @@ func (p *Plan) Apply(ctx context.Context, bus *core.Bus, discard bool, progress 
 	}
 	done := 0
 	deleteAll := func(steps []*Step) error {
-		for _, step := range inDeletionOrder(steps) {
-			if err := step.delete(ctx, bus, discard); err != nil && !buserr.HasCode(err, buserr.CodeNotFound) {
+		for _, batch := range inBatches(inDeletionOrder(steps)) {
+			if err := deleteBatch(ctx, bus, batch, discard); err != nil {
 				return err
 			}
-			done++
+			done += len(batch)
 			progress(done)
 		}
 		return nil
@@ -233,15 +234,43 @@ func (p *Plan) Apply(ctx context.Context, bus *core.Bus, discard bool, progress 
 	return deleteAll(late)
 }
 
-// delete looks again first, since messages may have come since the plan was made.
-func (s *Step) delete(ctx context.Context, bus *core.Bus, discard bool) error {
-	if discard {
-		return bus.Entities.Delete(ctx, s.Ref)
+// inBatches groups the neighbours that can be deleted together.
+func inBatches(steps []*Step) (batches [][]*Step) {
+	for len(steps) > 0 {
+		n := slices.IndexFunc(steps, func(s *Step) bool { return !entities.MayShareALook(s.current) })
+		if n < 0 {
+			n = len(steps)
+		}
+		n = min(max(n, 1), entities.MostInALook)
+		batches, steps = append(batches, steps[:n]), steps[n:]
 	}
-	holds, kept, err := bus.Entities.DeleteUnless(ctx, s.current, func(h count.Holdings) bool { return !h.IsVacant() })
-	if kept {
-		s.Holds = holds
-		return fmt.Errorf("%v: %w", s.Ref, ErrHoldsMessages)
+	return batches
+}
+
+// deleteBatch looks again first, unless it may discard, since messages may have come since the plan was made.
+func deleteBatch(ctx context.Context, bus *core.Bus, steps []*Step, discard bool) error {
+	if discard {
+		for _, s := range steps {
+			if err := bus.Entities.Delete(ctx, s.Ref); err != nil && !buserr.HasCode(err, buserr.CodeNotFound) {
+				return err
+			}
+		}
+		return nil
+	}
+	deletions := make([]*entities.Deletion, len(steps))
+	for i, s := range steps {
+		deletions[i] = &entities.Deletion{Entity: s.current}
+	}
+	err := bus.Entities.DeleteEachUnless(ctx, deletions, func(h count.Holdings) bool { return !h.IsVacant() })
+	for i, d := range deletions {
+		if d.Kept {
+			steps[i].Holds = d.Holds
+			return fmt.Errorf("%v: %w", d.Ref, ErrHoldsMessages)
+		}
+		err = cmp.Or(err, d.Refusal)
+	}
+	if buserr.HasCode(err, buserr.CodeNotFound) && len(steps) == 1 {
+		return nil
 	}
 	return err
 }
