@@ -196,7 +196,7 @@ func TestLargeMessagesInSessionsComeWholeAndInOrder(t *testing.T) {
 // The broker sends a new keeper its whole window at once, while that still waits for answers about the backlog.
 func TestANewKeeperShedsLargeBodiesAsTheyCome(t *testing.T) {
 	runOn(t, []string{"classic"}, false, func(t *testing.T, f *fixture) {
-		const large, bound = 300, 2 * session.BodyMemory
+		const large, bound = 300, 3 * session.BodyMemory
 		f.queue(withSessions)
 		body := make([]byte, 1<<20)
 		for _, id := range numbered(large) {

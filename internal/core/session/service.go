@@ -35,7 +35,7 @@ const (
 	acceptTimeout = time.Minute
 	maxID         = 255
 	// BodyMemory is what a client spends on the bodies of messages and states that it keeps for sessions.
-	BodyMemory = 64 << 20
+	BodyMemory = 32 << 20
 )
 
 var errNoneFree = errors.New("no session is free")
