@@ -5,6 +5,14 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
+)
+
+const (
+	// A batch of less than worthwhileSize waits for the batcher's other members, for up to gatherTime.
+	// Otherwise busy callers split into ever smaller groups, and the broker's cost is by the group.
+	worthwhileSize = 100
+	gatherTime     = 5 * time.Millisecond
 )
 
 // batcher does the work of concurrent callers in one go. They take turns, and
@@ -19,9 +27,12 @@ type batcher[T any] struct {
 	// turn has an element while a batch runs.
 	turn chan struct{}
 
-	// mu guards waiting, and the fields of each job.
+	// mu guards the fields below, and those of each job.
 	mu      sync.Mutex
 	waiting []*job[T]
+	members int
+	// gathered is set while a leader waits for the members.
+	gathered chan struct{}
 }
 
 type job[T any] struct {
@@ -31,12 +42,36 @@ type job[T any] struct {
 	isDone, hasLeft bool
 }
 
+// join counts a caller as one who is likely to come soon, until it calls quit.
+func (b *batcher[T]) join() (quit func()) {
+	b.update(func() { b.members++ })
+	return func() { b.update(func() { b.members-- }) }
+}
+
+// update makes a change, and wakes a leader for whom that was enough.
+func (b *batcher[T]) update(change func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if change(); b.gathered != nil && b.hasGatheredLocked() {
+		close(b.gathered)
+		b.gathered = nil
+	}
+}
+
+func (b *batcher[T]) hasGatheredLocked() bool {
+	size := 0
+	for _, j := range b.waiting {
+		if size += b.size(j.item); size >= worthwhileSize {
+			return true
+		}
+	}
+	return len(b.waiting) >= b.members
+}
+
 // do returns the result of a run that began after the call. If that is an error, the item may still be in use.
 func (b *batcher[T]) do(ctx context.Context, item T) error {
 	j := &job[T]{item: item, done: make(chan struct{})}
-	b.mu.Lock()
-	b.waiting = append(b.waiting, j)
-	b.mu.Unlock()
+	b.update(func() { b.waiting = append(b.waiting, j) })
 	for {
 		select {
 		case <-j.done:
@@ -62,8 +97,7 @@ func (b *batcher[T]) leave(ctx context.Context, j *job[T]) error {
 
 // lead runs a batch that has the leader's own job, unless that is done.
 func (b *batcher[T]) lead(ctx context.Context, leader *job[T]) {
-	// Callers come in bursts, as one confirm frees many. Without this the first would go alone, and the rest wait a round trip.
-	runtime.Gosched()
+	b.gather(leader)
 	batch := b.take(leader)
 	if len(batch) == 0 {
 		return
@@ -87,6 +121,21 @@ func (b *batcher[T]) lead(ctx context.Context, leader *job[T]) {
 			close(j.done)
 		}
 	}
+}
+
+func (b *batcher[T]) gather(leader *job[T]) {
+	gathered := make(chan struct{})
+	b.update(func() {
+		if b.gathered = gathered; leader.isDone {
+			close(gathered)
+			b.gathered = nil
+		}
+	})
+	select {
+	case <-gathered:
+	case <-time.After(gatherTime):
+	}
+	runtime.Gosched() // The member that quit last may be about to join again.
 }
 
 func (b *batcher[T]) take(leader *job[T]) []*job[T] {

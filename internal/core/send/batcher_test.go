@@ -9,6 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/relbus/relbus/internal/core/journal"
 )
 
@@ -70,5 +72,48 @@ func TestAnIDGoesToOneMessageOfAClaim(t *testing.T) {
 	shareOut([]*bid{first, second}, []verdict{verdictSend, verdictSend, verdictDrop, verdictSend, verdictSend, verdictDrop})
 	if !slices.Equal(first.verdicts, []verdict{verdictSend, verdictDrop, verdictDrop}) || !slices.Equal(second.verdicts, []verdict{verdictWait, verdictDrop, verdictDrop}) {
 		t.Errorf("got %v and %v", first.verdicts, second.verdicts)
+	}
+}
+
+func TestASmallBatchWaitsForTheOtherMembers(t *testing.T) {
+	// The first member comes at once.
+	for name, c := range map[string]struct {
+		size        int
+		secondComes time.Duration
+		secondQuits bool
+		runs        string
+	}{
+		"one that comes soon shares the run": {1, time.Millisecond, false, "[2 at 1ms]"},
+		"one that quits ends the wait":       {1, time.Millisecond, true, "[1 at 1ms]"},
+		"a slow one is left behind":          {1, time.Second, false, "[1 at 5ms 1 at 1s]"},
+		"a large batch does not wait":        {worthwhileSize, time.Millisecond, false, "[1 at 0s 1 at 1ms]"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var runs []string
+			start := time.Now()
+			b := &batcher[int]{
+				size: func(int) int { return c.size }, maxSize: idsPerRecord, turn: make(chan struct{}, 1),
+				run: func(_ context.Context, items []int) error {
+					runs = append(runs, fmt.Sprint(len(items), " at ", time.Since(start)))
+					return nil
+				},
+			}
+			firstQuit, secondQuit := b.join(), b.join()
+			var members errgroup.Group
+			members.Go(func() error {
+				defer firstQuit()
+				return b.do(t.Context(), 1)
+			})
+			members.Go(func() error {
+				defer secondQuit()
+				if time.Sleep(c.secondComes); c.secondQuits {
+					return nil
+				}
+				return b.do(t.Context(), 2)
+			})
+			if err := members.Wait(); err != nil || fmt.Sprint(runs) != c.runs {
+				t.Errorf("%s: got %v and %v, want %s", name, runs, err, c.runs)
+			}
+		})
 	}
 }

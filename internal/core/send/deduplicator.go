@@ -89,38 +89,47 @@ func seenWitness(ref mapping.Ref) routing.Binding {
 // sendOnce calls send with those of the messages whose id is new.
 func (d *deduplicator) sendOnce(ctx context.Context, e *catalog.Entry, messages []broker.Message, send func([]broker.Message) error) error {
 	for {
-		b := &bid{}
-		for i := range messages {
-			if id, isChosen := idOf(&messages[i]); isChosen {
-				b.ids = append(b.ids, id)
-			}
-		}
-		if len(b.ids) == 0 {
-			return send(messages)
-		}
-		if err := d.claims.do(ctx, b); err != nil {
+		contested, err := d.sendUncontested(ctx, e, messages, send)
+		if len(contested) == 0 || err != nil {
 			return err
 		}
-		won, contested := sortByVerdict(messages, b.verdicts)
-		if err := send(won); err != nil {
-			// Without this record the claim lapses by itself.
-			_ = d.tr.Tasks.Finish(ctx, func(ctx context.Context) error { return d.release(ctx, b.token, b.won()) })
-			return err
-		}
-		if sent := newSeenRecord(stateSent, b.token, b.won(), e.Settings.DuplicateWindow); len(sent.IDs) > 0 {
-			sent.Witnessed = b.witnessed
-			// Others wait for this record, so it is written even if ctx ends.
-			if err := d.tr.Tasks.Finish(ctx, func(ctx context.Context) error { return d.sends.do(ctx, sent) }); err != nil {
-				d.tr.Log.Warn("a sent message's id was not recorded, so a duplicate may pass", "error", err)
-			}
-		}
-		if messages = contested; len(messages) == 0 {
-			return nil
-		}
+		messages = contested
 		if err := d.tr.Tasks.Sleep(ctx, syncx.Jitter(claimPoll)); err != nil {
 			return err
 		}
 	}
+}
+
+// sendUncontested is one try of sendOnce. It returns the messages whose ids another is sending.
+func (d *deduplicator) sendUncontested(ctx context.Context, e *catalog.Entry, messages []broker.Message, send func([]broker.Message) error) ([]broker.Message, error) {
+	b := &bid{}
+	for i := range messages {
+		if id, isChosen := idOf(&messages[i]); isChosen {
+			b.ids = append(b.ids, id)
+		}
+	}
+	if len(b.ids) == 0 {
+		return nil, send(messages)
+	}
+	defer d.claims.join()() // A busy caller is back at once.
+	if err := d.claims.do(ctx, b); err != nil {
+		return nil, err
+	}
+	defer d.sends.join()()
+	won, contested := sortByVerdict(messages, b.verdicts)
+	if err := send(won); err != nil {
+		// Without this record the claim lapses by itself.
+		_ = d.tr.Tasks.Finish(ctx, func(ctx context.Context) error { return d.release(ctx, b.token, b.won()) })
+		return nil, err
+	}
+	if sent := newSeenRecord(stateSent, b.token, b.won(), e.Settings.DuplicateWindow); len(sent.IDs) > 0 {
+		sent.Witnessed = b.witnessed
+		// Others wait for this record, so it is written even if ctx ends.
+		if err := d.tr.Tasks.Finish(ctx, func(ctx context.Context) error { return d.sends.do(ctx, sent) }); err != nil {
+			d.tr.Log.Warn("a sent message's id was not recorded, so a duplicate may pass", "error", err)
+		}
+	}
+	return contested, nil
 }
 
 // sortByVerdict takes a verdict for each message that has a chosen id, and leaves out the duplicates.
