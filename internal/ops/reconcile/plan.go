@@ -247,21 +247,13 @@ func inBatches(steps []*Step) (batches [][]*Step) {
 	return batches
 }
 
-// deleteBatch looks again first, unless it may discard, since messages may have come since the plan was made.
+// deleteBatch looks again first, since messages may have come since the plan was made.
 func deleteBatch(ctx context.Context, bus *core.Bus, steps []*Step, discard bool) error {
-	if discard {
-		for _, s := range steps {
-			if err := bus.Entities.Delete(ctx, s.Ref); err != nil && !buserr.HasCode(err, buserr.CodeNotFound) {
-				return err
-			}
-		}
-		return nil
-	}
 	deletions := make([]*entities.Deletion, len(steps))
 	for i, s := range steps {
 		deletions[i] = &entities.Deletion{Entity: s.current}
 	}
-	err := bus.Entities.DeleteEachUnless(ctx, deletions, func(h count.Holdings) bool { return !h.IsVacant() })
+	err := bus.Entities.DeleteEachUnless(ctx, deletions, func(h count.Holdings) bool { return !discard && !h.IsVacant() })
 	for i, d := range deletions {
 		if d.Kept {
 			steps[i].Holds = d.Holds
