@@ -165,6 +165,24 @@ func TestDeadletterSelections(t *testing.T) {
 	})
 }
 
+// Those that stay are held on several channels. The second purge ends early, with some behind it that the first has given back.
+func TestDeadletterPurgeAmongThousandsKeepsTheirOrder(t *testing.T) {
+	conform(t, func(_ *testing.T, f *fixture) {
+		bodies, dead := dlqFill(f, 5000), dlqOf(f, dlqJobs, nil)
+		for _, s := range []deadletter.Selection{{Reasons: []string{"even"}}, {MessageIDs: []string{"1", "4001"}, Limit: 2}} {
+			_, err := dead.Purge(f.ctx, &s)
+			f.ok(err)
+		}
+		var left []string
+		for i := 3; i < len(bodies); i += 2 {
+			if i != 4001 {
+				left = append(left, bodies[i])
+			}
+		}
+		f.equal(dlqBodies(f, dead, nil), left)
+	})
+}
+
 func TestDeadletterRedriveStopsAtItsFirstDepth(t *testing.T) {
 	conform(t, func(_ *testing.T, f *fixture) {
 		bodies, diedAgain := dlqFill(f, 8), 0

@@ -10,6 +10,9 @@ import (
 	"github.com/relbus/relbus/naming"
 )
 
+// A Browser that removes messages spreads those that it keeps over up to maxChannels, with at least minPerChannel on each.
+const maxChannels, minPerChannel = 64, 1000
+
 // Browser goes once through the messages that a queue held when it began.
 // It hides the messages that it has passed until it is closed.
 type Browser struct {
@@ -20,6 +23,7 @@ type Browser struct {
 	batch        []broker.Delivery
 	removed      []bool
 	strays       int
+	hasRemoved   bool
 }
 
 // AvoidGets has the Browser go by the queue's count, which can lag, so it suits a caller that will look
@@ -72,7 +76,7 @@ func (b *Browser) Strays() int { return b.strays }
 // Remove has a message of the latest batch acked at the next call. The caller has made it safe elsewhere, or wants it gone.
 func (b *Browser) Remove(i int) {
 	if !b.removed[i] {
-		b.removed[i] = true
+		b.removed[i], b.hasRemoved = true, true
 		b.cursor.removed = append(b.cursor.removed, b.batch[i].Tag)
 	}
 }
@@ -102,6 +106,11 @@ func (b *Browser) take(ctx context.Context, n int) ([]broker.Delivery, error) {
 	}
 	if n <= 0 {
 		return nil, nil
+	}
+	if b.hasRemoved {
+		if err := c.changeChannel(ctx, max(minPerChannel, b.depth/maxChannels)); err != nil {
+			return nil, err
+		}
 	}
 	batch, err := c.Take(ctx, n)
 	b.batch, b.removed = batch, make([]bool, len(batch))

@@ -17,6 +17,9 @@ import (
 // A crash returns it too, and nobody is there to look then.
 const returnMargin = 2
 
+// tagBits is more than a cursor's channel ever needs for its tags.
+const tagBits = 40
+
 // Cursor takes messages from a queue in order to give most of them back.
 type Cursor struct {
 	// Reader is the channel that holds the messages, and Wake its signal. A caller may settle a message there, or take the channel over.
@@ -29,6 +32,9 @@ type Cursor struct {
 	inReturns bool
 	lastFresh wire.Life
 	kept      []keptMessage
+	// earlier has the channels that Reader has been, which hold the first keptEarlier messages.
+	earlier     []broker.Reader
+	keptEarlier int
 	// removed has the tags that are to be acked once no consumer runs, as an ack would give that room.
 	removed []uint64
 	intake  intake
@@ -44,7 +50,8 @@ type Cursor struct {
 }
 
 type keptMessage struct {
-	tag uint64
+	reader broker.Reader
+	tag    uint64
 	// replacement is set if the broker would drop the message after one more return or so.
 	replacement *broker.Message
 	// place orders the messages as they go back.
@@ -177,6 +184,30 @@ func (c *Cursor) stop(ctx context.Context) error {
 	return nil
 }
 
+// changeChannel goes on with a new channel, if the present one holds at least most messages. For each
+// ack, the broker searches past all that its channel holds, so removing from among many kept ones would take quadratic time.
+func (c *Cursor) changeChannel(ctx context.Context, most int) error {
+	for _, reader := range c.earlier {
+		if _, err := reader.Take(nil); err != nil { // Its messages are back, and would be taken twice.
+			return err
+		}
+	}
+	if h, _ := naming.ParseHelper(c.queue); len(c.kept)-c.keptEarlier < most || c.intake.pending() > 0 || h.Role == naming.RolePartition {
+		return nil
+	}
+	if err := c.stop(ctx); err != nil || c.intake.pending() > 0 {
+		return err
+	}
+	if err := c.Reader.Flush(ctx); err != nil {
+		return err
+	}
+	next, err := c.queues.tr.Conns.OpenReader(ctx, c.queue, c.Wake)
+	if err == nil {
+		c.earlier, c.keptEarlier, c.Reader = append(c.earlier, c.Reader), len(c.kept), next
+	}
+	return err
+}
+
 // TakeAll takes what is left in the queue, up to MaxHeld messages.
 func (c *Cursor) TakeAll(ctx context.Context) (all []broker.Delivery, err error) {
 	for len(all) < MaxHeld {
@@ -230,7 +261,7 @@ func (c *Cursor) KeepAll(ctx context.Context, deliveries []broker.Delivery) {
 // KeepReturned is Keep for a message whose headers may no longer say how often it has been returned.
 // With a nil m it is given back whatever the delivery limit.
 func (c *Cursor) KeepReturned(ctx context.Context, tag uint64, m *broker.Message, returns int64) {
-	kept := keptMessage{tag: tag, place: int64(tag)} //nolint:gosec // Tags count deliveries.
+	kept := keptMessage{reader: c.Reader, tag: tag, place: int64(len(c.earlier))<<tagBits + int64(tag)} //nolint:gosec // Tags count deliveries.
 	if m != nil && c.IsNearLimit(ctx, returns) {
 		kept.replacement = new(c.copyOf(m))
 	}
@@ -281,16 +312,25 @@ func (c *Cursor) GiveBack(ctx context.Context) error {
 	}
 
 	isReplaced := c.publishReplacements(ctx)
-	for _, kept := range c.kept {
+	for i, kept := range c.kept {
+		if i > 0 && kept.reader != c.kept[i-1].reader { // Channels do not wait for each other.
+			if err := c.kept[i-1].reader.Flush(ctx); err != nil {
+				return err
+			}
+		}
 		verdict := broker.Requeue
 		if kept.replacement != nil && isReplaced {
 			verdict = broker.Ack
 		}
-		if err := c.Reader.Settle(kept.tag, verdict); err != nil {
+		if err := kept.reader.Settle(kept.tag, verdict); err != nil {
 			return err
 		}
 	}
+	last := c.kept[len(c.kept)-1].reader
 	c.kept = nil
+	if last != c.Reader {
+		return cmp.Or(last.Flush(ctx), c.Reader.Flush(ctx))
+	}
 	return c.Reader.Flush(ctx)
 }
 
@@ -355,7 +395,9 @@ func (c *Cursor) Close(ctx context.Context, after ...func(context.Context)) {
 			err = c.HandOver(ctx)
 		} else {
 			err = c.GiveBack(ctx) // If this fails, closing the channel returns them.
-			c.Reader.Close(ctx)
+			for _, reader := range append(c.earlier, c.Reader) {
+				reader.Close(ctx)
+			}
 		}
 		for _, do := range after {
 			do(ctx)
