@@ -116,10 +116,8 @@ func (j *Message) Contains(text string) bool {
 		}
 	}
 	for name, value := range j.Properties {
-		if raw, isRaw := value.([]byte); isRaw {
-			value = string(raw)
-		}
-		if isIn(fmt.Sprintf("%s=%v", name, value)) {
+		_, spelled := spell(value)
+		if raw, isRaw := value.([]byte); isIn(name+"="+spelled) || isRaw && isIn(name+"="+string(raw)) {
 			return true
 		}
 	}

@@ -63,3 +63,12 @@ func TestParseMessageRefuses(t *testing.T) {
 		}
 	}
 }
+
+func TestAPropertyIsFoundAsItIsShown(t *testing.T) {
+	m := &Message{Body: new(jsonl.Text), Properties: map[string]any{"at": time.Date(2030, 1, 31, 9, 0, 0, 0, time.UTC), "raw": []byte("abc")}}
+	for text, want := range map[string]bool{"at=2030-01-31T09:00:00Z": true, "raw=YWJj": true, "raw=abc": true, "+0000 UTC": false} {
+		if got := m.Contains(text); got != want {
+			t.Errorf("%q: got %v", text, got)
+		}
+	}
+}

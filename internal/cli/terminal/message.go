@@ -3,8 +3,6 @@ package terminal
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/relbus/relbus/internal/view"
@@ -46,9 +44,9 @@ func PrintMessage(out *Output, m *view.Message) error {
 		row("deaths", d.Count)
 		shown["DeadLetterReason"], shown["DeadLetterErrorDescription"] = d.Reason, d.Description
 	}
-	for _, name := range slices.Sorted(maps.Keys(m.Properties)) {
-		if text, ok := m.Properties[name].(string); !ok || shown[name] != text {
-			row("property", fmt.Sprintf("%s=%v", name, m.Properties[name]))
+	for _, p := range view.PropertiesOf(m.Properties) {
+		if p.Type != "string" || shown[p.Name] != p.Text {
+			row("property", p.Name+"="+p.Text)
 		}
 	}
 	out.Printf("%s\n", out.Paint(Bold, fmt.Sprint("Message ", m.SequenceNumber)))
