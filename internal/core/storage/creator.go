@@ -144,11 +144,19 @@ func (c *Creator) awaitLeaderSeparately(ctx context.Context, queue string) error
 	}
 	defer conn.Close()
 	err = awaitLeader(ctx, conn.OpenReader, queue)
-	if errors.Is(err, broker.ErrClosed) && strings.Contains(err.Error(), "noproc") {
+	if errors.Is(err, broker.ErrClosed) && saysNoProcess(err, conn.Version()) {
 		// Give it as long to come up as one that is silent.
 		return cmp.Or(c.tr.Tasks.Sleep(ctx, LeaderTimeout), noLeader(queue))
 	}
 	return err
+}
+
+// saysNoProcess takes any internal error of RabbitMQ 3 for a missing process, since that gives no cause.
+func saysNoProcess(err error, version broker.Version) bool {
+	if version.AtLeast(broker.Version{4}) {
+		return strings.Contains(err.Error(), "noproc")
+	}
+	return strings.Contains(err.Error(), "INTERNAL_ERROR")
 }
 
 // flushRegistry has the broker write down its quorum queues, by declaring one
