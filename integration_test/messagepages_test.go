@@ -11,6 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/relbus/relbus/filter"
+	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/servicebus"
 )
 
@@ -261,11 +262,14 @@ func TestPagesSendWhereThePreviewSaid(t *testing.T) {
 func TestPagesShowHostileTextAsText(t *testing.T) {
 	onPages(t, func(f *fixture, u *pageUser) {
 		const (
-			name    = `../"'><img src=x onerror=a()>&q=#{{.}}` + "\u202e"
 			markup  = `"'></textarea></pre><script>a()</script><a href="javascript:a()" style="x">`
 			hostile = markup + "\u202e\x1b[2J\r\x00"
 			shown   = markup + `\u202e\x1b[2J\r\x00`
 		)
+		name := `../"'><img src=x onerror=a()>&q=#{{.}}`
+		if f.rawConn().Version().AtLeast(broker.Version{4}) { // RabbitMQ 3 has no names beyond Latin-1.
+			name += "\u202e"
+		}
 		f.ensure(servicebus.Queue{Name: name})
 		large := strings.Repeat("<b>large", 40_000)
 		killAll(f, name, hostile,
