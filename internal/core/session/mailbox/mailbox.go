@@ -19,8 +19,12 @@ import (
 	"github.com/relbus/relbus/routing"
 )
 
-// prefetch only has to stay ahead of the acks, which follow at once.
-const prefetch = 2000
+const (
+	// prefetch only has to stay ahead of the acks.
+	prefetch = 2000
+	// Acks wait for so many deliveries or bytes, as each lot costs a round trip. The queue ends with its reader, so nothing comes again.
+	ackCount, ackBytes = 256, 1 << 20
+)
 
 // Mailbox is one client's, for one entity.
 type Mailbox struct {
@@ -63,11 +67,15 @@ func Open(ctx context.Context, tr *transport.Transport, conn broker.Conn, queue 
 
 // Listen calls handle with each frame, until ctx ends or the Mailbox is lost.
 func (m *Mailbox) Listen(ctx context.Context, handle func(*Frame)) error {
-	chunks := joiner{}
+	var (
+		chunks  = joiner{}
+		unacked []uint64
+		bytes   int
+	)
 	for {
 		deliveries, err := m.reader.Take(nil)
 		for _, d := range deliveries {
-			err = errors.Join(err, m.reader.Settle(d.Tag, broker.Ack))
+			unacked, bytes = append(unacked, d.Tag), bytes+len(d.Body)
 			data := chunks.add(d.Message)
 			if data == nil {
 				continue
@@ -77,6 +85,12 @@ func (m *Mailbox) Listen(ctx context.Context, handle func(*Frame)) error {
 			} else {
 				handle(f)
 			}
+		}
+		if len(unacked) >= ackCount || bytes >= ackBytes {
+			for _, tag := range unacked {
+				err = errors.Join(err, m.reader.Settle(tag, broker.Ack))
+			}
+			unacked, bytes = unacked[:0], 0
 		}
 		if err != nil {
 			return err
