@@ -68,9 +68,10 @@ type ledger struct {
 	owed, done map[string]bool
 	// doneBy counts by route, since the last kill.
 	doneBy map[string]int
-	// deferred has the sequence numbers to fetch, by body, and completed those of plain messages whose completion was confirmed.
-	deferred           map[int64]string
-	completed          map[int64]bool
+	// deferred has the bodies to fetch, by sequence number.
+	deferred map[int64]string
+	// completed has, for each plain message whose completion was confirmed, the end of that delivery's lock.
+	completed          map[int64]time.Time
 	confirmed, repeats int
 	// revenants are messages that came again although their completion was confirmed.
 	revenants []string
@@ -163,7 +164,8 @@ func (c *chaos) finish(ctx context.Context, r anyReceiver, m *azservicebus.Recei
 		if c.done[body] {
 			c.repeats++
 		}
-		if c.completed[*m.SequenceNumber] {
+		// The SDK may still hand out an earlier delivery, from a gateway that has died since. The locks tell which was first.
+		if until, isCompleted := c.completed[*m.SequenceNumber]; isCompleted && m.LockedUntil.After(until) {
 			c.revenants = append(c.revenants, body)
 		}
 		c.done[body] = true
@@ -172,7 +174,7 @@ func (c *chaos) finish(ctx context.Context, r anyReceiver, m *azservicebus.Recei
 	})
 	err := r.CompleteMessage(ctx, m, nil)
 	if route := routeOf(body); err == nil && (route == "plain" || route == "batched") { // The others move, and so may have a twin.
-		c.update(func() { c.completed[*m.SequenceNumber] = true })
+		c.update(func() { c.completed[*m.SequenceNumber] = *m.LockedUntil })
 	}
 	return err
 }
@@ -255,7 +257,7 @@ func TestChaosKillsTheGateway(t *testing.T) {
 	kill := f.startChildGateway(socket)
 
 	c := &chaos{client: f.patient(), ledger: ledger{
-		owed: map[string]bool{}, done: map[string]bool{}, doneBy: map[string]int{}, deferred: map[int64]string{}, completed: map[int64]bool{},
+		owed: map[string]bool{}, done: map[string]bool{}, doneBy: map[string]int{}, deferred: map[int64]string{}, completed: map[int64]time.Time{},
 	}}
 	var senders, receivers sync.WaitGroup
 	receiving, stopReceiving := context.WithCancel(ctx)
