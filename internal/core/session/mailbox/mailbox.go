@@ -19,12 +19,8 @@ import (
 	"github.com/relbus/relbus/routing"
 )
 
-const (
-	// prefetch only has to stay ahead of the acks.
-	prefetch = 2000
-	// Acks wait for so many deliveries or bytes, as each lot costs a round trip. The queue ends with its reader, so nothing comes again.
-	ackCount, ackBytes = 256, 1 << 20
-)
+// prefetch only has to stay ahead of the acks, which follow at once.
+const prefetch = 2000
 
 // Mailbox is one client's, for one entity.
 type Mailbox struct {
@@ -67,15 +63,11 @@ func Open(ctx context.Context, tr *transport.Transport, conn broker.Conn, queue 
 
 // Listen calls handle with each frame, until ctx ends or the Mailbox is lost.
 func (m *Mailbox) Listen(ctx context.Context, handle func(*Frame)) error {
-	var (
-		chunks  = joiner{}
-		unacked []uint64
-		bytes   int
-	)
+	chunks := joiner{}
 	for {
 		deliveries, err := m.reader.Take(nil)
 		for _, d := range deliveries {
-			unacked, bytes = append(unacked, d.Tag), bytes+len(d.Body)
+			err = errors.Join(err, m.reader.Settle(d.Tag, broker.Ack))
 			data := chunks.add(d.Message)
 			if data == nil {
 				continue
@@ -85,12 +77,6 @@ func (m *Mailbox) Listen(ctx context.Context, handle func(*Frame)) error {
 			} else {
 				handle(f)
 			}
-		}
-		if len(unacked) >= ackCount || bytes >= ackBytes {
-			for _, tag := range unacked {
-				err = errors.Join(err, m.reader.Settle(tag, broker.Ack))
-			}
-			unacked, bytes = unacked[:0], 0
 		}
 		if err != nil {
 			return err
