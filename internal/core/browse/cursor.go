@@ -313,11 +313,6 @@ func (c *Cursor) GiveBack(ctx context.Context) error {
 
 	isReplaced := c.publishReplacements(ctx)
 	for i, kept := range c.kept {
-		if i > 0 && kept.reader != c.kept[i-1].reader { // Channels do not wait for each other.
-			if err := c.kept[i-1].reader.Flush(ctx); err != nil {
-				return err
-			}
-		}
 		verdict := broker.Requeue
 		if kept.replacement != nil && isReplaced {
 			verdict = broker.Ack
@@ -325,12 +320,14 @@ func (c *Cursor) GiveBack(ctx context.Context) error {
 		if err := kept.reader.Settle(kept.tag, verdict); err != nil {
 			return err
 		}
+		// Channels do not wait for each other, so an earlier one is flushed after its last message.
+		if kept.reader != c.Reader && (i+1 == len(c.kept) || c.kept[i+1].reader != kept.reader) {
+			if err := kept.reader.Flush(ctx); err != nil {
+				return err
+			}
+		}
 	}
-	last := c.kept[len(c.kept)-1].reader
 	c.kept = nil
-	if last != c.Reader {
-		return cmp.Or(last.Flush(ctx), c.Reader.Flush(ctx))
-	}
 	return c.Reader.Flush(ctx)
 }
 
