@@ -29,6 +29,7 @@ func secondsOf(work func() error) (float64, error) {
 }
 
 // buildCommand returns the path of a relbus binary that lasts until the case ends.
+// Importing the command instead would bring all of its dependencies into this module.
 func (a *arena) buildCommand(ctx context.Context) (string, error) {
 	dir, err := os.MkdirTemp("", "relbus-bench")
 	if err != nil {

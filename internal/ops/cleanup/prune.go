@@ -14,9 +14,7 @@ import (
 	"github.com/relbus/relbus/mapping"
 )
 
-const (
-	subscriptionStays = "a subscription stays"
-)
+const subscriptionStays = "a subscription stays"
 
 // PruneOptions say which entities are spared. By default, those that are or may be in use.
 type PruneOptions struct {
