@@ -24,7 +24,7 @@ func newEntityConsumer(service *Service, id uint32, o *origin, wake chan struct{
 	inv := &inventory{origin: o, wake: wake, ended: make(chan struct{}), locks: newLockTable(id), crashes: newCrashDetector()}
 	mv := mover{o, inv, attemptRecords{o, inv.crashes}}
 	c := &entityConsumer{service: service, origin: o, inventory: inv, mover: mv, screener: screener{mv}, prefetcher: prefetcher{mv, syncx.NewMutex()}}
-	inv.alarm.ring = func() { o.Transport.Tasks.GoWithTimeout(c.runTimers) }
+	inv.alarm.Ring = func() { o.Transport.Tasks.GoWithTimeout(c.runTimers) }
 	return c
 }
 

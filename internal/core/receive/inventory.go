@@ -34,7 +34,7 @@ type inventory struct {
 	prefetch    prefetchRule
 	crashes     crashDetector
 	demand      demand
-	alarm       alarm
+	alarm       syncx.Alarm
 }
 
 // sentAck is an ack that the broker may not have yet.
@@ -61,7 +61,7 @@ func (inv *inventory) end(cause error, failed bool) {
 	if inv.endCause == nil {
 		inv.endCause = cause
 		close(inv.ended)
-		inv.alarm.stop()
+		inv.alarm.Stop()
 	}
 	for _, m := range inv.locks.removeIf(everyMessage) {
 		if failed {
@@ -87,7 +87,7 @@ func (inv *inventory) endReceive() {
 		syncx.Signal(inv.wake) // This receiver may have taken a wake-up, or room, that another counted on.
 	}
 	if len(inv.channels) > 0 && inv.origin.session == nil {
-		inv.alarm.set(inv.demand.lastUsed.Add(idleAfter))
+		inv.alarm.Set(inv.demand.lastUsed.Add(idleAfter))
 	}
 }
 
@@ -145,7 +145,7 @@ func (inv *inventory) handOut(picked []*unackedMessage, deletes bool) (received 
 	}
 	inv.prefetch.handedOut(now, len(received))
 	if !deletes {
-		inv.alarm.set(ownEnd)
+		inv.alarm.Set(ownEnd)
 	}
 	return received, acked
 }
@@ -229,7 +229,7 @@ func (inv *inventory) relock(token Token, m *unackedMessage) bool {
 		return false
 	}
 	inv.locks.restore(token, m)
-	inv.alarm.set(m.lockedUntil)
+	inv.alarm.Set(m.lockedUntil)
 	return true
 }
 
@@ -242,7 +242,7 @@ func (inv *inventory) renew(token Token, duration time.Duration) (time.Time, err
 		return time.Time{}, buserr.ErrLockLost
 	}
 	m.lockedUntil = time.Now().Add(duration)
-	inv.alarm.set(m.lockedUntil)
+	inv.alarm.Set(m.lockedUntil)
 	return m.lockedUntil, nil
 }
 
@@ -250,7 +250,7 @@ func (inv *inventory) renew(token Token, duration time.Duration) (time.Time, err
 func (inv *inventory) expireLocks() []*unackedMessage {
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
-	inv.alarm.rang()
+	inv.alarm.Rang()
 	for _, c := range inv.channels {
 		inv.pullLocked(c)
 	}
@@ -262,9 +262,9 @@ func (inv *inventory) setAlarm() {
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
 	now := time.Now()
-	inv.alarm.set(inv.locks.nextExpiry())
+	inv.alarm.Set(inv.locks.nextExpiry())
 	for _, c := range inv.channels {
-		inv.alarm.set(c.nextCheck(inv.demand, now))
+		inv.alarm.Set(c.nextCheck(inv.demand, now))
 	}
 	if inv.demand.waiting > 0 {
 		syncx.Signal(inv.wake)
@@ -374,7 +374,7 @@ func (inv *inventory) addLocked(c *queueChannel, deliveries []broker.Delivery) {
 		}
 		if c.isSurplus(d) {
 			if c.surplus = append(c.surplus, d.Tag); len(c.surplus) == 1 {
-				inv.alarm.set(now)
+				inv.alarm.Set(now)
 			}
 			continue
 		}
@@ -404,7 +404,7 @@ func (inv *inventory) addLocked(c *queueChannel, deliveries []broker.Delivery) {
 		c.sliceEnd = now.Add(syncx.Jitter(partitionSlice))
 	}
 	if c.kind != sessionChannel { // That gives nothing back before it ends.
-		inv.alarm.set(now.Add(idleAfter))
+		inv.alarm.Set(now.Add(idleAfter))
 	}
 }
 
@@ -418,9 +418,9 @@ func (inv *inventory) putBackLocked(m *unackedMessage) {
 	}
 	m.readySince = time.Now()
 	c.ready.reinsert(m)
-	inv.alarm.set(m.readySince.Add(idleAfter))
+	inv.alarm.Set(m.readySince.Add(idleAfter))
 	if m.isDelayed(m.readySince) {
-		inv.alarm.set(m.notBefore)
+		inv.alarm.Set(m.notBefore)
 	}
 	syncx.Signal(inv.wake)
 }
@@ -446,12 +446,12 @@ func (inv *inventory) ackLocked(m *unackedMessage) (sentAck, error) {
 	switch {
 	case c.kind == sharedChannel && inv.demand.waiting == 0: // The ack may let in a message that nobody wants.
 		c.lastAcked = time.Now()
-		inv.alarm.set(c.lastAcked.Add(idleAfter))
+		inv.alarm.Set(c.lastAcked.Add(idleAfter))
 	case c.kind == sharedChannel, c.kind == sessionChannel, c.ready.out > 0:
 	case c.kind == deferredChannel, !c.yieldsUntil.IsZero(): // It has nothing out any more, so it is time to close it.
-		inv.alarm.set(time.Now())
+		inv.alarm.Set(time.Now())
 	default:
-		inv.alarm.set(time.Now().Add(idleAfter))
+		inv.alarm.Set(time.Now().Add(idleAfter))
 	}
 	return sentAck{m, c.acked.Add(1)}, nil
 }

@@ -99,7 +99,7 @@ func (p prefetcher) startConsumer(ctx context.Context, queue string, want int) e
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
 	c.window.prefetch = prefetch
-	inv.alarm.set(time.Now().Add(idleAfter))
+	inv.alarm.Set(time.Now().Add(idleAfter))
 	return nil
 }
 

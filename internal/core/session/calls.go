@@ -30,6 +30,8 @@ type calls struct {
 	route *route
 	// confirmedAt is the latest time at which the keeper is known to have been one.
 	confirmedAt time.Time
+	// expiry rings when the time of a lock may be up.
+	expiry syncx.Alarm
 	// err is set once there will be no more answers.
 	err error
 }
@@ -57,8 +59,8 @@ type lock struct {
 	granted *call
 	// wake is signalled when there is news for the receiver.
 	wake chan struct{}
-	// onLost, which must not block, is called once err is set.
-	onLost func()
+	// holder is told once err is set or until has passed. It is nil before the lock has begun, and once it is released.
+	holder *Session
 	id     string
 	until  time.Time
 	// inbox has the messages that the receiver has yet to take, and out the sequence numbers of all that are not known to be completed.
@@ -72,7 +74,11 @@ type lock struct {
 	refusal, err error
 }
 
-func newCalls() *calls { return &calls{pending: map[uint64]*call{}, locks: map[uint64]*lock{}} }
+func newCalls() *calls {
+	cs := &calls{pending: map[uint64]*call{}, locks: map[uint64]*lock{}}
+	cs.expiry.Ring = cs.expire
+	return cs
+}
 
 // attach sends all that follows by a new route. It returns the first requests: the locks to reclaim, and then what is unanswered.
 func (cs *calls) attach(r *route) (first []protocol.Request) {
@@ -106,6 +112,7 @@ func (cs *calls) end(err error) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	cs.err, cs.route = err, nil
+	cs.expiry.Stop()
 	for _, c := range cs.pending {
 		cs.answerLocked(c, protocol.Reply{Err: cs.endedLocked(c.request)})
 	}
@@ -151,12 +158,43 @@ func (cs *calls) accept(r protocol.Request) *lock {
 	return l
 }
 
-// begin has onLost called if a granted lock is lost, and reports whether it still holds.
-func (cs *calls) begin(l *lock, until time.Time, onLost func()) bool {
+// begin gives a granted lock its holder and its end.
+func (cs *calls) begin(l *lock, holder *Session, until time.Time) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	l.until, l.onLost = until, onLost
-	return l.err == nil
+	if l.holder, l.until = holder, until; l.err != nil {
+		holder.lose()
+	}
+	cs.expiry.Set(until)
+}
+
+// expire tells the holders whose time is up.
+func (cs *calls) expire() {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	cs.expiry.Rang()
+	now := time.Now()
+	for _, l := range cs.locks {
+		switch {
+		case l.holder == nil:
+		case now.Before(l.until):
+			cs.expiry.Set(l.until)
+		default:
+			l.holder.lose()
+		}
+	}
+}
+
+// holders returns the sessions whose locks are neither lost nor released.
+func (cs *calls) holders() (all []*Session) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	for _, l := range cs.locks {
+		if l.holder != nil {
+			all = append(all, l.holder)
+		}
+	}
+	return all
 }
 
 // extend moves a lock's end, unless it has ended.
@@ -247,7 +285,7 @@ func (cs *calls) release(l *lock, changed []*broker.Message) *call {
 		delete(cs.pending, l.number)
 		delete(cs.locks, l.number)
 	}
-	l.onLost = nil
+	l.holder = nil
 	c := cs.sendLocked(protocol.Request{Op: protocol.Release, Lock: l.number, Messages: changed}, len(changed) > 0)
 	if c.done == nil {
 		return nil
@@ -359,7 +397,7 @@ func (l *lock) receive(reply protocol.Reply) {
 func (cs *calls) loseLocked(l *lock) {
 	delete(cs.locks, l.number)
 	l.err, l.inbox = buserr.ErrSessionLost, nil
-	if syncx.Signal(l.wake); l.onLost != nil {
-		l.onLost()
+	if syncx.Signal(l.wake); l.holder != nil {
+		l.holder.lose()
 	}
 }

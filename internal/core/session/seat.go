@@ -2,8 +2,6 @@ package session
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -28,13 +26,12 @@ type seat struct {
 	mu       sync.Mutex
 	users    int
 	lastUsed time.Time
-	sessions map[*Session]struct{}
 	// isOver says that it takes no more users.
 	isOver bool
 }
 
 func newSeat(m *member) *seat {
-	return &seat{member: m, unused: make(chan struct{}, 1), gone: make(chan struct{}), sessions: map[*Session]struct{}{}}
+	return &seat{member: m, unused: make(chan struct{}, 1), gone: make(chan struct{})}
 }
 
 // settings returns them as last read.
@@ -52,19 +49,9 @@ func (st *seat) use() bool {
 	return !st.isOver
 }
 
-func (st *seat) done() { st.remove(nil) }
-
-func (st *seat) add(s *Session) {
+func (st *seat) done() {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	st.sessions[s] = struct{}{}
-}
-
-// remove ends the use that a session has taken over.
-func (st *seat) remove(s *Session) {
-	st.mu.Lock()
-	defer st.mu.Unlock()
-	delete(st.sessions, s)
 	if st.users--; st.users == 0 {
 		st.lastUsed = time.Now()
 		syncx.Signal(st.unused)
@@ -84,7 +71,6 @@ func (st *seat) run() {
 		st.awaitEndOfUse(alive)
 		st.mu.Lock()
 		st.isOver = true
-		sessions := slices.Collect(maps.Keys(st.sessions))
 		st.mu.Unlock()
 		if alive.Err() != nil || m.tr.Tasks.UntilStopped().Err() != nil { // A stop may reach alive last.
 			return // Its sessions are lost, and know it.
@@ -92,7 +78,7 @@ func (st *seat) run() {
 		ctx, cancel := context.WithTimeout(alive, drainTimeout)
 		defer cancel()
 		var ending sync.WaitGroup
-		for _, s := range sessions {
+		for _, s := range m.calls.holders() {
 			ending.Go(func() { s.end(ctx, buserr.ErrClosed, false) })
 		}
 		ending.Wait()

@@ -25,7 +25,6 @@ type Session struct {
 	calls   *calls
 	lock    *lock
 	id      string
-	expiry  atomic.Pointer[time.Timer]
 	isEnded atomic.Bool
 }
 
@@ -34,12 +33,7 @@ func start(st *seat, l *lock, options receive.Options, yields bool) *Session {
 	s := &Session{seat: st, calls: st.member.calls, lock: l, id: string(l.granted.reply.Session)}
 	s.control = st.member.deps.Receivers.NewSessionReceiver(st.member.ref, &feed{s, yields}, l.wake, options)
 	s.Receiver = s.control.Receiver
-	duration := st.settings().LockDuration()
-	st.add(s)
-	if !s.calls.begin(l, time.Now().Add(duration), s.lose) {
-		s.lose()
-	}
-	s.expiry.Store(time.AfterFunc(duration, s.checkExpiry))
+	s.calls.begin(l, s, time.Now().Add(st.settings().LockDuration()))
 	return s
 }
 
@@ -109,14 +103,6 @@ func (s *Session) do(ctx context.Context, r protocol.Request) (protocol.Reply, e
 	return reply, s.explain(err)
 }
 
-func (s *Session) checkExpiry() {
-	if left := time.Until(s.LockedUntil()); left > 0 && !s.isEnded.Load() {
-		s.expiry.Store(time.AfterFunc(left, s.checkExpiry))
-	} else {
-		s.lose()
-	}
-}
-
 // lose never blocks.
 func (s *Session) lose() {
 	if !s.isEnded.Load() {
@@ -129,12 +115,9 @@ func (s *Session) end(ctx context.Context, cause error, failed bool) {
 	if s.isEnded.Swap(true) {
 		return
 	}
-	if timer := s.expiry.Load(); timer != nil {
-		timer.Stop()
-	}
 	s.control.End(ctx, cause, failed, func(ctx context.Context, changed []*broker.Message) {
 		released := s.calls.release(s.lock, changed)
-		s.seat.remove(s)
+		s.seat.done()
 		if released != nil {
 			_ = released.wait(ctx) // If the keeper never gets them, delivery counts are too low.
 		}

@@ -50,9 +50,7 @@ type Keeper struct {
 	table *table
 	// spawn runs a task for as long as the term lasts. It is nil outside that.
 	spawn func(func(context.Context) error)
-	alarm *time.Timer
-	// alarmAt is when alarm is set for, or zero.
-	alarmAt time.Time
+	alarm syncx.Alarm
 	// early has the requests that came before the table opened.
 	early []func()
 	// unflushed has the replies that wait until the broker has read the acks before them.
@@ -84,7 +82,7 @@ func New(deps Deps, ref mapping.Ref, lock *transport.Lock) *Keeper {
 		found.item, found.position, found.isSuspect = item, wire.Position(d.Message), wire.Attempts(d.Message) > 0
 		k.found = append(k.found, arrival{id, found, wire.Returns(d.Message), d.Redelivered})
 	}})
-	k.table.cached = k.parked.Cached
+	k.table.cached, k.alarm.Ring = k.parked.Cached, k.ring
 	return k
 }
 
@@ -99,9 +97,8 @@ func (k *Keeper) Start(ctx context.Context) (wait func() error) {
 		<-ctx.Done()
 		k.mu.Lock()
 		defer k.mu.Unlock()
-		if k.spawn = nil; k.alarm != nil {
-			k.alarm.Stop()
-		}
+		k.spawn = nil
+		k.alarm.Stop()
 		return nil
 	})
 	spawn(k.parked.Run)
@@ -283,17 +280,12 @@ func (k *Keeper) dispatchLocked() {
 	if len(k.unflushed) > 0 {
 		syncx.Signal(k.flushWake)
 	}
-	if !t.wakeAt.IsZero() && !t.wakeAt.Equal(k.alarmAt) {
-		if k.alarmAt = t.wakeAt; k.alarm != nil {
-			k.alarm.Stop()
-		}
-		k.alarm = time.AfterFunc(time.Until(t.wakeAt), k.ring)
-	}
+	k.alarm.Set(t.wakeAt)
 }
 
 func (k *Keeper) ring() {
 	k.update(func(t *table) {
-		k.alarmAt = time.Time{}
+		k.alarm.Rang()
 		t.expire()
 		if k.whyNotReadOnLocked() != nil {
 			t.wakeBy(t.now.Add(maxWindowAge))
