@@ -29,6 +29,8 @@ type reader struct {
 	wake  chan<- struct{}
 	// verdicts tells run that the ackTracker has some to send.
 	verdicts chan struct{}
+	// lingered does so for those that have waited a moment.
+	lingered *time.Timer
 	// ended is closed when the channel is.
 	ended  chan struct{}
 	parker *parker
@@ -82,6 +84,7 @@ func (c *conn) OpenReader(ctx context.Context, queue string, wake chan<- struct{
 		queue:    queue,
 		wake:     wake,
 		verdicts: make(chan struct{}, 1),
+		lingered: time.NewTimer(math.MaxInt64),
 		ended:    make(chan struct{}),
 		turn:     make(chan struct{}, 1),
 	}
@@ -149,13 +152,17 @@ func (r *reader) run(ctx context.Context, opened chan<- error) {
 	for {
 		select {
 		case <-r.verdicts:
-			r.turn <- struct{}{}
-			r.sendVerdicts()
-			<-r.turn
+		case <-r.lingered.C:
+			if r.lingerOn() {
+				continue
+			}
 		case <-closes: // closedError reads the same reply.
 			r.fail(r.closedError())
 			return
 		}
+		r.turn <- struct{}{}
+		r.sendVerdicts()
+		<-r.turn
 	}
 }
 
@@ -295,10 +302,10 @@ func (r *reader) record(tag uint64, source int) {
 		r.pause(time.Millisecond)
 		r.mu.Lock()
 	}
-	r.acks.deliver(tag, source)
-	if len(r.acks.queued) > 0 {
+	if tag > r.acks.last+1 { // Those in between are requeued.
 		notify(r.verdicts)
 	}
+	r.acks.deliver(tag, source)
 }
 
 // cancelledByBroker fails the reader. The broker cancels a consumer when its

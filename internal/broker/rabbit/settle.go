@@ -84,9 +84,21 @@ func (r *reader) Settle(tag uint64, verdict broker.Verdict) error {
 	if linger == 0 {
 		notify(r.verdicts)
 	} else if len(r.acks.queued) == 1 {
-		time.AfterFunc(linger, func() { notify(r.verdicts) })
+		r.lingered.Reset(linger)
 	}
 	return nil
+}
+
+// lingerOn waits out a round trip that is under way, and reports whether there was one. Verdicts then
+// linger afresh: a caller that flushes tends to do so again, and its next commit can take them along.
+func (r *reader) lingerOn() bool {
+	if len(r.turn) == 0 {
+		return false
+	}
+	r.turn <- struct{}{}
+	r.lingered.Reset(ackLinger)
+	<-r.turn
+	return true
 }
 
 func (r *reader) Flush(ctx context.Context) error {
@@ -129,6 +141,7 @@ func (r *reader) sendUnlessParked(anyway bool) *holder {
 		maxRun = maxRequeueRunOn3
 	}
 	r.frames = r.acks.drain(r.frames[:0], maxRun)
+	r.lingered.Stop() // It would cut short the time of the next verdicts.
 	r.mu.Unlock()
 	if len(r.frames) > 0 {
 		r.sendFrames()
