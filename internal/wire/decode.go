@@ -33,9 +33,10 @@ func decodeFields(m *broker.Message) Message {
 		decoded.Subject = new(subject)
 	}
 	if len(m.Headers) > 0 || m.Optional != nil {
-		for i, text := range decoded.texts() {
-			if value, ok := Text(m, textFields[i]); ok && textFields[i] != filter.MessageID {
-				*text = new(value)
+		details, texts := m.Details(), decoded.texts()
+		for i := 1; i < len(texts); i++ { // The first is the id.
+			if value, ok := text(m, &details, textFields[i], textHeaders[i]); ok {
+				*texts[i] = new(value)
 			}
 		}
 	}
@@ -87,13 +88,22 @@ func Text(m *broker.Message, field filter.Field) (string, bool) {
 		return m.Key, m.Key != ""
 	}
 	details := m.Details()
-	if native := nativeField(m, &details, field); native != nil && *native != "" {
+	return text(m, &details, field, fieldHeaders[field])
+}
+
+// textHeaders has the headers of textFields, in their order.
+var textHeaders = func() (headers [len(textFields)]string) {
+	for i, field := range textFields {
+		headers[i] = fieldHeaders[field]
+	}
+	return headers
+}()
+
+func text(m *broker.Message, details *broker.Details, field filter.Field, header string) (string, bool) {
+	if native := nativeField(m, details, field); native != nil && *native != "" {
 		return *native, true
 	}
-	if len(m.Headers) == 0 {
-		return "", false
-	}
-	value, ok := m.Headers[fieldHeaders[field]].(string)
+	value, ok := m.Headers[header].(string)
 	return value, ok
 }
 

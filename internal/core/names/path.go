@@ -27,6 +27,9 @@ type Path struct {
 // ParsePath reads an address such as "q", "t/Subscriptions/s", "/q/$DeadLetterQueue" or
 // "sb://host/q/$Transfer/$DeadLetterQueue". The fixed words may be in any case. It does not check the names.
 func ParsePath(address string) Path {
+	if !strings.Contains(address, "/") {
+		return Path{Ref: mapping.QueueRef(address)}
+	}
 	if u, err := url.Parse(address); err == nil && u.Scheme != "" && u.Host != "" {
 		address = u.Path
 	}

@@ -27,7 +27,7 @@ const (
 // Records are best effort: without one, a delivery count is too low, and nothing is lost.
 type attemptRecords struct {
 	origin  *origin
-	crashes crashDetector
+	crashes *crashDetector
 }
 
 func (r attemptRecords) queue(m *unackedMessage) string {

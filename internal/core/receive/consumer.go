@@ -21,8 +21,8 @@ type entityConsumer struct {
 }
 
 func newEntityConsumer(service *Service, id uint32, o *origin, wake chan struct{}) *entityConsumer {
-	inv := &inventory{origin: o, wake: wake, ended: make(chan struct{}), locks: newLockTable(id), crashes: newCrashDetector()}
-	mv := mover{o, inv, attemptRecords{o, inv.crashes}}
+	inv := &inventory{origin: o, wake: wake, locks: newLockTable(id), crashes: newCrashDetector()}
+	mv := mover{o, inv, attemptRecords{o, &inv.crashes}}
 	c := &entityConsumer{service: service, origin: o, inventory: inv, mover: mv, screener: screener{mv}, prefetcher: prefetcher{mv, syncx.NewMutex()}}
 	inv.alarm.Ring = func() { o.Transport.Tasks.GoWithTimeout(c.runTimers) }
 	return c

@@ -88,8 +88,8 @@ func (c *Credit) watch(interrupt context.CancelFunc) (left int, isDraining bool)
 func (c *Credit) awaitChange(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
-	case <-c.receiver.closed:
-	case <-c.receiver.consumer.inventory.ended:
+	case <-c.receiver.closed.Done():
+	case <-c.receiver.consumer.inventory.ended.Done():
 	}
 	return c.receiver.check(ctx)
 }

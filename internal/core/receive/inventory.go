@@ -20,8 +20,8 @@ type inventory struct {
 	origin *origin
 	// wake tells a waiting receiver to look again.
 	wake chan struct{}
-	// ended is closed, after endCause is set, when no more messages may be handed out.
-	ended    chan struct{}
+	// ended is set, after endCause is set, when no more messages may be handed out.
+	ended    syncx.Latch
 	endCause error
 	// changes counts the acks and failed deliveries, after which what a peek has read ahead is out of date.
 	changes atomic.Uint64
@@ -46,12 +46,10 @@ type sentAck struct {
 
 // check returns why the inventory has ended, or nil.
 func (inv *inventory) check() error {
-	select {
-	case <-inv.ended:
+	if inv.ended.IsSet() {
 		return inv.endCause
-	default:
-		return nil
 	}
+	return nil
 }
 
 // end makes check fail, and puts the locked messages back among the ready ones. With failed, they count a failed delivery.
@@ -60,7 +58,7 @@ func (inv *inventory) end(cause error, failed bool) {
 	defer inv.mu.Unlock()
 	if inv.endCause == nil {
 		inv.endCause = cause
-		close(inv.ended)
+		inv.ended.Set()
 		inv.alarm.Stop()
 	}
 	for _, m := range inv.locks.removeIf(everyMessage) {

@@ -25,7 +25,8 @@ type origin struct {
 	queue         string
 	isDeadLetters bool
 	// session is nil unless it is a session.
-	session  Session
+	session Session
+	// defaults is for an entity without a record. One with sessions has a record, unless it was just deleted.
 	defaults *catalog.Entry
 }
 
@@ -40,6 +41,9 @@ func (o *origin) explain(err error) error { return o.Transport.Explain(o, err) }
 
 // entry returns the settings as last read.
 func (o *origin) entry() *catalog.Entry {
+	if o.defaults == nil {
+		return o.Catalog.StoredOrDefault(o.ref)
+	}
 	if e := o.Catalog.Stored(o.ref); e != nil {
 		return e
 	}

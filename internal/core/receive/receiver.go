@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,17 +32,16 @@ type Receiver struct {
 	consumer  *entityConsumer
 	options   Options
 	receiving atomic.Bool
-	closing   sync.Once
-	closed    chan struct{}
+	closed    syncx.Latch
 	settled   settlements
 
-	// peeking guards the pagers: that of the peeks without a sequence number, and that of the latest with one.
+	// peeking guards the pagers: that of the peeks without a sequence number, and that of the latest with one. A peek makes them.
 	peeking             syncx.Mutex
 	inOrder, bySequence *pager
 }
 
 func newReceiver(c *entityConsumer, options Options) *Receiver {
-	return &Receiver{consumer: c, options: options, closed: make(chan struct{}), peeking: syncx.NewMutex(), inOrder: &pager{}, bySequence: &pager{}}
+	return &Receiver{consumer: c, options: options, peeking: syncx.NewMutex()}
 }
 
 // Deletes reports whether the receiver is in receive-and-delete mode.
@@ -108,9 +106,10 @@ func (r *Receiver) Peek(ctx context.Context, n int, from *int64) ([]Received, er
 		return nil, err
 	}
 	defer r.peeking.Unlock()
+	r.inOrder = cmp.Or(r.inOrder, &pager{})
 	pages := r.inOrder
 	if from != nil {
-		if !r.bySequence.continuesAt(*from) {
+		if r.bySequence == nil || !r.bySequence.continuesAt(*from) {
 			r.bySequence = &pager{bySequence: true, from: *from}
 		}
 		pages = r.bySequence
@@ -223,7 +222,7 @@ func (r *Receiver) CheckLock(ctx context.Context, token Token) error {
 func (r *Receiver) Close(ctx context.Context) error {
 	c := r.consumer
 	tasks := c.origin.Transport.Tasks
-	if !r.stop() || !c.service.leave(c) || tasks.IsClosing() {
+	if !r.closed.Set() || !c.service.leave(c) || tasks.IsClosing() {
 		return nil
 	}
 	// The work goes on if ctx ends, so that is no failure to close.
@@ -234,20 +233,9 @@ func (r *Receiver) Close(ctx context.Context) error {
 	return nil
 }
 
-// stop reports whether this is the call that has closed the receiver.
-func (r *Receiver) stop() (isFirst bool) {
-	r.closing.Do(func() {
-		close(r.closed)
-		isFirst = true
-	})
-	return isFirst
-}
-
 func (r *Receiver) check(ctx context.Context) error {
-	select {
-	case <-r.closed:
+	if r.closed.IsSet() {
 		return ErrReceiverClosed
-	default:
 	}
 	if err := r.consumer.inventory.check(); err != nil {
 		return err
@@ -314,8 +302,8 @@ func (r *Receiver) wait(ctx context.Context, gathered <-chan time.Time) bool {
 	case <-c.inventory.wake:
 	case <-keepAlive:
 	case <-ctx.Done():
-	case <-r.closed:
-	case <-c.inventory.ended:
+	case <-r.closed.Done():
+	case <-c.inventory.ended.Done():
 	}
 	return true
 }

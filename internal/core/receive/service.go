@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/relbus/relbus/internal/core/admission"
@@ -69,10 +70,10 @@ type Options struct {
 type Service struct {
 	deps     Deps
 	deferred *deferral.Finder
+	lastID   atomic.Uint32
 
-	mu     sync.Mutex
-	byID   map[uint32]*entityConsumer
-	lastID uint32
+	mu   sync.Mutex
+	byID map[uint32]*entityConsumer
 	// shared has the consumers that further receivers may join.
 	shared map[sharedKey]*entityConsumer
 }
@@ -106,7 +107,9 @@ func (s *Service) NewReceiver(ref mapping.Ref, options Options) (*Receiver, erro
 	}
 	c := s.shared[key]
 	if c == nil || options.Isolated {
-		c = s.addLocked(ref, key.queue, nil, make(chan struct{}, 1))
+		o := &origin{Deps: &s.deps, ref: ref, queue: key.queue, isDeadLetters: options.DeadLetters, defaults: catalog.DefaultEntry(ref)}
+		c = newEntityConsumer(s, s.lastID.Add(1), o, make(chan struct{}, 1))
+		s.byID[c.id()] = c
 	}
 	if !options.Isolated {
 		s.shared[key] = c
@@ -117,13 +120,12 @@ func (s *Service) NewReceiver(ref mapping.Ref, options Options) (*Receiver, erro
 
 // NewSessionReceiver returns the receiver of a session, which signals wake when it has news.
 func (s *Service) NewSessionReceiver(ref mapping.Ref, session Session, wake chan struct{}, options Options) SessionReceiver {
-	s.mu.Lock()
-	c := s.addLocked(ref, ref.Queue(), session, wake)
-	c.receivers++
-	s.mu.Unlock()
+	c := newEntityConsumer(s, s.lastID.Add(1), &origin{Deps: &s.deps, ref: ref, queue: ref.Queue(), session: session}, wake)
 	channel := newQueueChannel(sessionChannel, c.origin.queue, nil)
-	channel.source = session
-	c.inventory.attach(channel, nil)
+	channel.source, c.inventory.channels, c.receivers = session, []*queueChannel{channel}, 1
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.byID[c.id()] = c
 	return SessionReceiver{newReceiver(c, options)}
 }
 
@@ -198,13 +200,6 @@ func (s *Service) Close(ctx context.Context) {
 	s.mu.Unlock()
 	ending.Wait()
 	s.deferred.Close(ctx)
-}
-
-func (s *Service) addLocked(ref mapping.Ref, queue string, session Session, wake chan struct{}) *entityConsumer {
-	s.lastID++
-	o := &origin{Deps: &s.deps, ref: ref, queue: queue, isDeadLetters: queue != ref.Queue(), session: session, defaults: catalog.DefaultEntry(ref)}
-	s.byID[s.lastID] = newEntityConsumer(s, s.lastID, o, wake)
-	return s.byID[s.lastID]
 }
 
 // issuerOf returns the consumer that a token names, or nil.

@@ -52,7 +52,7 @@ type SessionReceiver struct{ Receiver *Receiver }
 func (s SessionReceiver) Check(ctx context.Context) error { return s.Receiver.check(ctx) }
 
 // Stop ends the receiver's calls. It gives nothing back: End does.
-func (s SessionReceiver) Stop() { s.Receiver.stop() }
+func (s SessionReceiver) Stop() { s.Receiver.closed.Set() }
 
 // End makes later calls fail with cause, and calls release with those of the session's messages that have changed
 // here. With failed, the locked messages count a failed delivery. If ctx ends first, that goes on. Call it once.

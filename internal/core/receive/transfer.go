@@ -21,7 +21,7 @@ func (t TransferReceiver) Receive(ctx context.Context, n int, _ time.Duration) (
 	r := t.Entity
 	select {
 	case <-ctx.Done():
-	case <-r.closed:
+	case <-r.closed.Done():
 	case <-r.consumer.origin.Transport.Tasks.UntilClosing().Done():
 	}
 	return nil, r.check(ctx)

@@ -3,6 +3,7 @@ package syncx
 import (
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -48,4 +49,28 @@ func (b *Broadcast) Notify() {
 		close(b.next)
 		b.next = nil
 	}
+}
+
+// Latch is set once, and stays so. It makes a channel only for one who waits. The zero value is not set.
+type Latch struct {
+	isSet   atomic.Bool
+	waiters Broadcast
+}
+
+// Set reports whether this call has set it.
+func (l *Latch) Set() bool {
+	defer l.waiters.Notify()
+	return !l.isSet.Swap(true)
+}
+
+// IsSet never waits.
+func (l *Latch) IsSet() bool { return l.isSet.Load() }
+
+// Done returns a channel that is closed once the latch is set.
+func (l *Latch) Done() <-chan struct{} {
+	done := l.waiters.Next()
+	if l.IsSet() {
+		l.waiters.Notify()
+	}
+	return done
 }
