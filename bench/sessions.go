@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"strconv"
 	"sync"
 	"time"
@@ -131,6 +132,7 @@ func (a *arena) sessionsTurn(ctx context.Context, child *childProcess, here, the
 	}
 	var ours, theirs tally
 	var group errgroup.Group
+	runtime.GC() // As for the baseline, the garbage of sending does not count.
 	began := time.Now()
 	group.Go(func() error { return child.ask(there, &theirs) })
 	group.Go(func() (err error) {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core/buserr"
-	"github.com/relbus/relbus/internal/core/session/mailbox"
 	"github.com/relbus/relbus/internal/core/session/protocol"
 	"github.com/relbus/relbus/internal/core/syncx"
 	"github.com/relbus/relbus/internal/wire"
@@ -36,28 +35,20 @@ type calls struct {
 	err error
 }
 
-// route is one attachment to a keeper.
-type route struct {
-	outbox *mailbox.Outbox[protocol.Request]
-	// isLocal says that the keeper is this client, whose answer does not show that the broker still knows it.
-	isLocal bool
-}
-
-func newRoute(isLocal bool) *route { return &route{mailbox.NewOutbox[protocol.Request](), isLocal} }
-
 type call struct {
 	request protocol.Request
-	sentAt  time.Time
-	// done is closed once reply is set. It is nil if nobody waits.
+	// sentAt is zero if the answer could confirm nothing.
+	sentAt time.Time
+	// done is closed once err is set, and reply filled in. Either is nil if nobody wants it.
 	done  chan struct{}
-	reply protocol.Reply
+	reply *protocol.Reply
+	err   error
 }
 
-// lock is a session's lock, or the wait for one. The mutex of calls guards all but number, wake and granted.
+// lock is a session's lock, or the wait for one. The mutex of calls guards all but number and wake.
 type lock struct {
-	number  uint64
-	granted *call
-	// wake is signalled when there is news for the receiver.
+	number uint64
+	// wake is signalled when the accept is answered, and then when there is news for the receiver.
 	wake chan struct{}
 	// holder is told once err is set or until has passed. It is nil before the lock has begun, and once it is released.
 	holder *Session
@@ -68,7 +59,7 @@ type lock struct {
 	out   []int64
 	// lastComplete is the latest completion. The keeper answers them in order.
 	lastComplete *call
-	// asking is the number of its pending request for more messages, or 0. Yields and refusal are news from the last answer.
+	// asking is the number of its pending accept or request for more messages, or 0. Yields and refusal are news from the last answer.
 	asking       uint64
 	yields       bool
 	refusal, err error
@@ -130,19 +121,20 @@ func (cs *calls) endedLocked(r protocol.Request) error {
 
 // do sends a request, and waits for the answer.
 func (cs *calls) do(ctx context.Context, r protocol.Request) (protocol.Reply, error) {
+	c := &call{request: r, done: make(chan struct{}), reply: &protocol.Reply{}}
 	cs.mu.Lock()
-	c := cs.sendLocked(r, true)
-	cs.mu.Unlock()
+	cs.sendLocked(c)
+	cs.unlockAndPush()
 	if err := c.wait(ctx); err != nil {
 		return protocol.Reply{}, err
 	}
-	return c.reply, nil
+	return *c.reply, nil
 }
 
 func (c *call) wait(ctx context.Context) error {
 	select {
 	case <-c.done:
-		return c.reply.Err
+		return c.err
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -151,11 +143,18 @@ func (c *call) wait(ctx context.Context) error {
 // accept asks for a lock. Release it, even if it is never granted.
 func (cs *calls) accept(r protocol.Request) *lock {
 	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	l := &lock{number: cs.lastNumber + 1, wake: make(chan struct{}, 1)}
+	defer cs.unlockAndPush()
+	l := &lock{number: cs.lastNumber + 1, asking: cs.lastNumber + 1, wake: make(chan struct{}, 1)}
 	cs.locks[l.number] = l
-	l.granted = cs.sendLocked(r, true)
+	cs.sendLocked(&call{request: r})
 	return l
+}
+
+// answer reports whether an accept has been answered, and why it was refused if it was.
+func (cs *calls) answer(l *lock) (isAnswered bool, refusal error) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	return l.asking == 0, l.refusal
 }
 
 // begin gives a granted lock its holder and its end.
@@ -234,6 +233,9 @@ func (cs *calls) confirm(ctx context.Context) (err error) {
 func (cs *calls) take(l *lock, into []broker.Delivery) ([]broker.Delivery, error) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
+	if into == nil {
+		into, l.inbox = l.inbox, nil
+	}
 	into, l.inbox = append(into, l.inbox...), nil
 	return into, l.err
 }
@@ -241,7 +243,7 @@ func (cs *calls) take(l *lock, into []broker.Delivery) ([]broker.Delivery, error
 // want asks for more messages, unless some are there or on their way. It returns ErrYield only to one who yields.
 func (cs *calls) want(l *lock, n int, yields bool) (err error) {
 	cs.mu.Lock()
-	defer cs.mu.Unlock()
+	defer cs.unlockAndPush()
 	switch {
 	case len(l.inbox) > 0, l.asking != 0, l.err != nil:
 	case l.refusal != nil:
@@ -250,7 +252,7 @@ func (cs *calls) want(l *lock, n int, yields bool) (err error) {
 		err, l.yields = ErrYield, false
 	default:
 		l.asking = cs.lastNumber + 1
-		cs.sendLocked(protocol.Request{Op: protocol.More, Lock: l.number, Count: n, Yields: yields}, false)
+		cs.sendLocked(&call{request: protocol.Request{Op: protocol.More, Lock: l.number, Count: n, Yields: yields}})
 	}
 	return cmp.Or(l.err, err)
 }
@@ -258,9 +260,10 @@ func (cs *calls) want(l *lock, n int, yields bool) (err error) {
 // complete has a message acked.
 func (cs *calls) complete(l *lock, sequence int64) error {
 	cs.mu.Lock()
-	defer cs.mu.Unlock()
+	defer cs.unlockAndPush()
 	if l.err == nil {
-		l.lastComplete = cs.sendLocked(protocol.Request{Op: protocol.Complete, Lock: l.number, Sequences: []int64{sequence}}, true)
+		l.lastComplete = &call{request: protocol.Request{Op: protocol.Complete, Lock: l.number, Sequences: []int64{sequence}}, done: make(chan struct{})}
+		cs.sendLocked(l.lastComplete)
 	}
 	return l.err
 }
@@ -277,20 +280,20 @@ func (cs *calls) flush(ctx context.Context, l *lock) error {
 }
 
 // release frees a lock with the changes to its messages. If there are any, it returns the call.
-func (cs *calls) release(l *lock, changed []*broker.Message) *call {
+func (cs *calls) release(l *lock, changed []*broker.Message) (awaited *call) {
 	cs.mu.Lock()
-	defer cs.mu.Unlock()
+	defer cs.unlockAndPush()
 	// A keeper does not answer what waited for a lock that is released.
-	if delete(cs.pending, l.asking); cs.pending[l.number] != nil {
-		delete(cs.pending, l.number)
+	if delete(cs.pending, l.asking); l.asking == l.number {
 		delete(cs.locks, l.number)
 	}
 	l.holder = nil
-	c := cs.sendLocked(protocol.Request{Op: protocol.Release, Lock: l.number, Messages: changed}, len(changed) > 0)
-	if c.done == nil {
-		return nil
+	c := &call{request: protocol.Request{Op: protocol.Release, Lock: l.number, Messages: changed}}
+	if len(changed) > 0 {
+		c.done, awaited = make(chan struct{}), c
 	}
-	return c
+	cs.sendLocked(c)
+	return awaited
 }
 
 // awaitSettled returns once no release or completion is unanswered.
@@ -312,21 +315,27 @@ func (cs *calls) awaitSettled(ctx context.Context) {
 	}
 }
 
-func (cs *calls) sendLocked(r protocol.Request, isAwaited bool) *call {
+// sendLocked numbers a call and puts it into the outbox. It goes out at unlockAndPush.
+func (cs *calls) sendLocked(c *call) {
 	cs.lastNumber++
-	r.Number = cs.lastNumber
-	c := &call{request: r, sentAt: time.Now()}
-	if isAwaited {
-		c.done = make(chan struct{})
+	c.request.Number = cs.lastNumber
+	if cs.route == nil || cs.route.confirms(c.request.Op) {
+		c.sentAt = time.Now()
 	}
-	switch cs.pending[r.Number] = c; {
+	switch cs.pending[cs.lastNumber] = c; {
 	case cs.err != nil:
-		cs.answerLocked(c, protocol.Reply{Err: cs.endedLocked(r)})
+		cs.answerLocked(c, protocol.Reply{Err: cs.endedLocked(c.request)})
 	case cs.route != nil:
-		cs.route.outbox.Add(r)
+		cs.route.outbox.Add(c.request)
 		c.request.IsRepeat = true
 	}
-	return c
+}
+
+// unlockAndPush does so in this order, since a local keeper answers from within the push.
+func (cs *calls) unlockAndPush() {
+	r := cs.route
+	cs.mu.Unlock()
+	r.push()
 }
 
 // deliver takes in a reply that has come by a route.
@@ -337,7 +346,7 @@ func (cs *calls) deliver(r *route, reply protocol.Reply) {
 	switch {
 	case r != cs.route:
 	case c != nil:
-		if op := c.request.Op; (!r.isLocal || op == protocol.Ping || op == protocol.Complete) && c.sentAt.After(cs.confirmedAt) {
+		if r.confirms(c.request.Op) && c.sentAt.After(cs.confirmedAt) {
 			cs.confirmedAt = c.sentAt
 		}
 		cs.answerLocked(c, reply)
@@ -351,7 +360,10 @@ func (cs *calls) answerLocked(c *call, reply protocol.Reply) {
 	if l := cs.locks[cmp.Or(c.request.Lock, c.request.Number)]; l != nil {
 		cs.applyLocked(l, c.request, reply)
 	}
-	if c.reply = reply; c.done != nil {
+	if c.reply != nil {
+		*c.reply = reply
+	}
+	if c.err = reply.Err; c.done != nil {
 		close(c.done)
 	}
 	if c.request.Op == protocol.Release || c.request.Op == protocol.Complete {
@@ -368,7 +380,6 @@ func (cs *calls) applyLocked(l *lock, r protocol.Request, reply protocol.Reply) 
 		}
 		l.receive(reply)
 	case protocol.More:
-		l.asking, l.refusal = 0, reply.Err
 		l.receive(reply)
 	case protocol.Complete:
 		if i := slices.Index(l.out, r.Sequences[0]); reply.Err != nil {
@@ -390,7 +401,7 @@ func (l *lock) receive(reply protocol.Reply) {
 		l.out = append(l.out, sequence)
 		l.inbox = append(l.inbox, broker.Delivery{Message: m, Tag: uint64(sequence), Redelivered: i == 0 && reply.IsSuspect}) //nolint:gosec // Its bits are what matters.
 	}
-	l.yields = reply.Yields
+	l.asking, l.refusal, l.yields = 0, reply.Err, reply.Yields
 	syncx.Signal(l.wake)
 }
 

@@ -47,12 +47,7 @@ func (h *host) run(ctx context.Context, own *calls, client protocol.Text, leavin
 	local := newRoute(true)
 	peer := h.keeper.Attach(h.mailbox.Address, func(reply protocol.Reply) { own.deliver(local, reply) }, own.attach(local))
 	peer.Introduce(client)
-	h.tasks.Go(func() {
-		_ = local.outbox.Run(term, nil, func(requests []protocol.Request) error { // It ends only with the term.
-			peer.Handle(requests)
-			return nil
-		})
-	})
+	h.tasks.Go(func() { local.serveLocally(term, peer) })
 	h.tasks.Go(func() {
 		h.mailbox.Broadcast(term, mailbox.Keeper)
 	})
@@ -112,7 +107,11 @@ func (h *host) tellLocked(to string, f mailbox.Frame) {
 func (h *host) welcomeLocked(f *mailbox.Frame) {
 	ctx, stop := context.WithCancel(h.term)
 	replies := mailbox.NewOutbox[protocol.Reply]()
-	g := &guest{mailbox.Link{Mailbox: h.mailbox, Peer: f.From, Number: f.Link}, h.keeper.Attach(f.From, replies.Add, f.Requests), stop}
+	peer := h.keeper.Attach(f.From, func(reply protocol.Reply) {
+		replies.Add(reply)
+		replies.Wake()
+	}, f.Requests)
+	g := &guest{mailbox.Link{Mailbox: h.mailbox, Peer: f.From, Number: f.Link}, peer, stop}
 	g.peer.Introduce(f.Client)
 	g.Receive(f)
 	if earlier := h.guests[f.From]; earlier != nil {

@@ -85,12 +85,14 @@ func (s *Service) Accept(ctx context.Context, ref mapping.Ref, id string, option
 func (s *Service) AcceptNext(ctx context.Context, ref mapping.Ref, options receive.Options) (*Session, error) {
 	session, err := s.accept(ctx, ref, protocol.Request{Op: protocol.AcceptNext}, options, acceptTimeout)
 	switch {
+	case err == nil:
+		return session, nil
 	case errors.Is(err, errNoneFree):
 		return nil, buserr.Errorf(buserr.CodeTimeout, "%v had no free session with messages for %v: try again", ref, acceptTimeout)
-	case err != nil && !buserr.IsTransient(err) && errors.Is(ctx.Err(), context.DeadlineExceeded):
+	case !buserr.IsTransient(err) && errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return nil, buserr.Errorf(buserr.CodeTimeout, "%v had no free session with messages: %w", ref, ctx.Err())
 	default:
-		return session, s.tr.Explain(ref, err)
+		return nil, s.tr.Explain(ref, err)
 	}
 }
 
@@ -103,11 +105,9 @@ func (s *Service) AwaitNext(ctx context.Context, ref mapping.Ref) (*Session, err
 
 // accept fails with errNoneFree after a limit, unless that is 0.
 func (s *Service) accept(ctx context.Context, ref mapping.Ref, r protocol.Request, options receive.Options, limit time.Duration) (session *Session, err error) {
-	var timeUp <-chan time.Time
+	var deadline time.Time
 	if limit > 0 {
-		timer := time.NewTimer(limit)
-		defer timer.Stop()
-		timeUp = timer.C
+		deadline = time.Now().Add(limit)
 	}
 	err = s.tr.Conns.Retry(ctx, func() error {
 		st, err := s.use(ctx, ref, true)
@@ -115,7 +115,7 @@ func (s *Service) accept(ctx context.Context, ref mapping.Ref, r protocol.Reques
 			return err
 		}
 		l := st.member.calls.accept(r)
-		if err = s.awaitGrant(ctx, ref, l.granted, timeUp); err == nil {
+		if err = s.awaitGrant(ctx, st.member, l, deadline); err == nil {
 			err = st.member.calls.confirm(ctx)
 		}
 		if err != nil {
@@ -129,15 +129,20 @@ func (s *Service) accept(ctx context.Context, ref mapping.Ref, r protocol.Reques
 	return session, err
 }
 
-func (s *Service) awaitGrant(ctx context.Context, ref mapping.Ref, granted *call, timeUp <-chan time.Time) error {
+func (s *Service) awaitGrant(ctx context.Context, m *member, l *lock, deadline time.Time) error {
 	for {
-		var keepAlive <-chan time.Time
-		if interval := s.deps.Receivers.KeepAliveEvery(ref); interval > 0 {
+		if isAnswered, refusal := m.calls.answer(l); isAnswered {
+			return refusal
+		}
+		var timeUp, keepAlive <-chan time.Time
+		if !deadline.IsZero() {
+			timeUp = time.After(time.Until(deadline))
+		}
+		if interval := s.deps.Receivers.KeepAliveEvery(m.ref); interval > 0 {
 			keepAlive = time.After(interval)
 		}
 		select {
-		case <-granted.done:
-			return granted.reply.Err
+		case <-l.wake:
 		case <-timeUp:
 			return errNoneFree
 		case <-ctx.Done():
@@ -145,7 +150,7 @@ func (s *Service) awaitGrant(ctx context.Context, ref mapping.Ref, granted *call
 		case <-s.tr.Tasks.UntilClosing().Done():
 			return buserr.ErrClosed
 		case <-keepAlive:
-			if err := s.deps.Receivers.Prepare(ctx, ref, true); err != nil {
+			if err := s.deps.Receivers.Prepare(ctx, m.ref, true); err != nil {
 				return err
 			}
 		}

@@ -3,7 +3,6 @@ package session
 import (
 	"bytes"
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
@@ -15,7 +14,8 @@ import (
 )
 
 // ErrYield ends a receive from a session of [Service.AwaitNext] that has no message while other sessions wait.
-var ErrYield = errors.New("the session makes way for others")
+// It has a code, so that no time goes into explaining it.
+var ErrYield = buserr.Errorf(buserr.CodeTimeout, "the session makes way for others")
 
 // Session is a locked message session.
 type Session struct {
@@ -30,7 +30,7 @@ type Session struct {
 
 // start makes a Session of a lock that has been granted. That takes over the caller's use of the seat.
 func start(st *seat, l *lock, options receive.Options, yields bool) *Session {
-	s := &Session{seat: st, calls: st.member.calls, lock: l, id: string(l.granted.reply.Session)}
+	s := &Session{seat: st, calls: st.member.calls, lock: l, id: l.id}
 	s.control = st.member.deps.Receivers.NewSessionReceiver(st.member.ref, &feed{s, yields}, l.wake, options)
 	s.Receiver = s.control.Receiver
 	s.calls.begin(l, s, time.Now().Add(st.settings().LockDuration()))

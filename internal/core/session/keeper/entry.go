@@ -73,8 +73,8 @@ type owner struct {
 	session *session
 	// until is the end of the lock or of a claimant's patience. Otherwise it is zero.
 	until time.Time
-	// want is its unanswered request for more messages, if that has a Number.
-	want protocol.Request
+	// want is its unanswered request for more messages, or nil.
+	want *protocol.Request
 	// place is its place in queue, which is one of the table's.
 	place *list.Element
 	queue *list.List

@@ -65,7 +65,7 @@ type Keeper struct {
 }
 
 type pendingReply struct {
-	peer  *peer
+	send  func(protocol.Reply)
 	reply protocol.Reply
 }
 
@@ -232,6 +232,10 @@ func (k *Keeper) addLocked(arrivals []arrival) {
 func (k *Keeper) update(change func(*table)) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	k.updateLocked(change)
+}
+
+func (k *Keeper) updateLocked(change func(*table)) {
 	if k.spawn == nil {
 		return
 	}
@@ -272,15 +276,23 @@ func (k *Keeper) dispatchLocked() {
 	for _, item := range t.spentItems {
 		k.parked.Remove(item)
 	}
-	k.window.intake.ack(t.spentSlots)
-	t.reads, t.spentItems, t.spentSlots = nil, t.spentItems[:0], t.spentSlots[:0]
+	t.reads, t.spentItems = nil, t.spentItems[:0]
 	if len(t.toPark) > 0 {
 		syncx.Signal(k.parkWake)
 	}
 	if len(k.unflushed) > 0 {
-		syncx.Signal(k.flushWake)
+		syncx.Signal(k.flushWake) // That acks the spent slots too, in one commit.
+	} else {
+		k.ackLocked()
 	}
 	k.alarm.Set(t.wakeAt)
+}
+
+func (k *Keeper) ackLocked() {
+	if t := k.table; len(t.spentSlots) > 0 {
+		k.window.intake.ack(t.spentSlots)
+		t.spentSlots = t.spentSlots[:0]
+	}
 }
 
 func (k *Keeper) ring() {
@@ -327,20 +339,19 @@ func (k *Keeper) flush(ctx context.Context) error {
 			return ctx.Err()
 		}
 		k.mu.Lock()
-		n := len(k.unflushed)
+		batch := k.unflushed
+		k.ackLocked()
 		k.mu.Unlock()
-		if n == 0 {
+		if len(batch) == 0 {
 			continue
 		}
 		if err := errors.Join(k.window.intake.reader.Flush(ctx), k.parked.Flush(ctx)); err != nil {
 			return err
 		}
-		k.update(func(*table) {
-			for _, p := range k.unflushed[:n] {
-				p.peer.reply(p.reply)
-			}
-			k.unflushed = slices.Delete(k.unflushed, 0, n)
-		})
+		for _, p := range batch { // Not under the mutex, which those who wake up want next.
+			p.send(p.reply)
+		}
+		k.update(func(*table) { k.unflushed = slices.Delete(k.unflushed, 0, len(batch)) })
 	}
 }
 

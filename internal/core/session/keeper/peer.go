@@ -19,7 +19,7 @@ type Peer struct {
 }
 
 // Attach enters a client under a name, in place of any of that name. Its first requests begin
-// with all that it reclaims. Reply is called under the Keeper's mutex, so it must not block or call back.
+// with all that it reclaims. Reply may be called concurrently, and under the Keeper's mutex, so it must not block or call back.
 func (k *Keeper) Attach(name string, reply func(protocol.Reply), first []protocol.Request) *Peer {
 	p := &Peer{keeper: k, name: name}
 	reclaims := slices.IndexFunc(first, func(r protocol.Request) bool { return r.Op != protocol.Reclaim })
@@ -51,18 +51,39 @@ func (p *Peer) Drop() {
 
 // Handle begins on requests, in order. It does no I/O. A keeper that is ending answers none, and the next one is asked again.
 func (p *Peer) Handle(requests []protocol.Request) {
+	p.keeper.update(func(t *table) { p.handleAll(t, requests) })
+}
+
+// Source has requests that wait to be handled. Take is called under the Keeper's mutex, which keeps them in order.
+type Source interface{ Take() []protocol.Request }
+
+// Fetch is Handle for the requests of a source.
+func (p *Peer) Fetch(from Source) {
+	p.keeper.update(func(t *table) { p.handleAll(t, from.Take()) })
+}
+
+// TryFetch is Fetch, unless it would have to wait. Then it reports false.
+func (p *Peer) TryFetch(from Source) bool {
+	if !p.keeper.mu.TryLock() {
+		return false
+	}
+	defer p.keeper.mu.Unlock()
+	p.keeper.updateLocked(func(t *table) { p.handleAll(t, from.Take()) })
+	return true
+}
+
+func (p *Peer) handleAll(t *table, requests []protocol.Request) {
 	k := p.keeper
-	k.update(func(t *table) {
-		for _, r := range requests {
-			switch {
-			case k.isStopping:
-			case t.isOpen, r.Op == protocol.Renew: // A take-over may last longer than a lock.
-				p.handle(t, r)
-			default:
-				k.early = append(k.early, func() { p.handle(t, r) })
-			}
+	for _, r := range requests {
+		switch {
+		case k.isStopping:
+		case t.isOpen, r.Op == protocol.Renew: // A take-over may last longer than a lock.
+			p.handle(t, r)
+		default:
+			early := r // Were r captured, every request would go to the heap.
+			k.early = append(k.early, func() { p.handle(t, early) })
 		}
-	})
+	}
 }
 
 func (p *Peer) isAttached() bool { return p.peer != nil && p.keeper.table.peers[p.name] == p.peer }
@@ -94,7 +115,7 @@ func (p *Peer) handleOwner(t *table, o *owner, r protocol.Request) {
 	k, s := p.keeper, o.session
 	switch r.Op {
 	case protocol.More:
-		o.want = r
+		o.want = new(r)
 		t.feed(o)
 	case protocol.Complete:
 		p.answerOnceFlushed(protocol.Reply{Number: r.Number, Err: p.complete(t, o, r)})
@@ -190,7 +211,7 @@ func (p *Peer) amend(t *table, o *owner, messages []*broker.Message) (amended []
 }
 
 func (p *Peer) answerOnceFlushed(reply protocol.Reply) {
-	p.keeper.unflushed = append(p.keeper.unflushed, pendingReply{p.peer, reply})
+	p.keeper.unflushed = append(p.keeper.unflushed, pendingReply{p.peer.reply, reply})
 }
 
 // answerLater is for a request that takes I/O.

@@ -294,7 +294,7 @@ func (t *table) grant(o *owner, s *session) {
 
 // feed answers an owner's request for more messages, if there are any.
 func (t *table) feed(o *owner) {
-	if o.want.Number == 0 {
+	if o.want == nil {
 		return
 	}
 	var reply protocol.Reply
@@ -309,19 +309,19 @@ func (t *table) feed(o *owner) {
 		for _, e := range entries {
 			t.setOut(e, true)
 		}
-		t.reads = append(t.reads, read{o, protocol.Reply{Number: o.want.Number, IsSuspect: t.isSuspect(entries[0])}, entries})
-		o.want = protocol.Request{}
+		t.reads = append(t.reads, read{o, protocol.Reply{Number: o.want.Number, IsSuspect: t.isSuspect(entries[0])}, slices.Clone(entries)})
+		o.want = nil
 		o.moveTo(nil)
 	}
 }
 
 func (t *table) answer(o *owner, reply protocol.Reply) {
-	reply.Number, o.want = o.want.Number, protocol.Request{}
+	reply.Number, o.want = o.want.Number, nil
 	o.moveTo(nil)
 	o.peer.reply(reply)
 }
 
-// waiting returns the next messages that a session's owner does not have. Only the first may be a suspect.
+// waiting returns the next messages that a session's owner does not have. Only the first may be a suspect. The slice is the session's own.
 func (t *table) waiting(s *session, count, bytes int) []*entry {
 	start := slices.IndexFunc(s.entries, func(e *entry) bool { return !e.isOut })
 	if start < 0 {
@@ -334,7 +334,7 @@ func (t *table) waiting(s *session, count, bytes int) []*entry {
 			break
 		}
 	}
-	return slices.Clone(s.entries[start:end])
+	return s.entries[start:end]
 }
 
 // lend puts into a reply the first of the entries that are at hand, and reports whether there were any.

@@ -104,7 +104,7 @@ func (d *desk) check(t *rapid.T) {
 			continue
 		}
 		s := d.sessions[id]
-		if s.owner == nil && d.acceptors.Len() > 0 || s.owner != nil && s.owner.want.Number != 0 && d.handed[id] < len(sequences) {
+		if s.owner == nil && d.acceptors.Len() > 0 || s.owner != nil && s.owner.want != nil && d.handed[id] < len(sequences) {
 			t.Fatalf("somebody waits while session %s has a message", id)
 		}
 		inWindow := slices.IndexFunc(s.entries, func(e *entry) bool { return e.slot != nil })
@@ -139,7 +139,7 @@ func TestEachSessionHasOneOwnerAndKeepsItsOrder(t *testing.T) {
 			},
 			"more": func(t *rapid.T) {
 				o := d.anyOwner(t, true)
-				o.want = protocol.Request{Number: number(), Count: 1, Yields: rapid.Bool().Draw(t, "yields")}
+				o.want = &protocol.Request{Number: number(), Count: 1, Yields: rapid.Bool().Draw(t, "yields")}
 				d.asked[o.want.Number] = o.lock
 				d.feed(o)
 			},
@@ -211,7 +211,7 @@ func TestPastTheLimitThoseWhoWaitAreToldWhy(t *testing.T) {
 	p := table.attach("client", func(reply protocol.Reply) { heard = append(heard, reply.Err) }, nil)
 	table.accept(p, protocol.Request{Number: 1, Op: protocol.AcceptNext})
 	table.accept(p, protocol.Request{Number: 2, Op: protocol.Accept, Session: "s"})
-	p.owners[2].want = protocol.Request{Number: 3}
+	p.owners[2].want = &protocol.Request{Number: 3}
 	table.feed(p.owners[2])
 	table.refuseStarved(ErrTooDeep)
 	if !slices.Equal(heard, []error{nil, ErrTooDeep, ErrTooDeep}) || table.isStarved() || !p.owners[2].holds() {

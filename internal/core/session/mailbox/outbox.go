@@ -12,34 +12,38 @@ import (
 type Outbox[T any] struct {
 	wake chan struct{}
 
-	mu    sync.Mutex
-	items []T
+	mu sync.Mutex
+	// taken is the last batch, whose room serves the next but one.
+	items, taken []T
 }
 
 // NewOutbox returns an empty Outbox.
 func NewOutbox[T any]() *Outbox[T] { return &Outbox[T]{wake: make(chan struct{}, 1)} }
 
-// Add never blocks.
+// Add never blocks. The item waits until Wake is called.
 func (o *Outbox[T]) Add(item T) {
 	o.mu.Lock()
+	defer o.mu.Unlock()
 	o.items = append(o.items, item)
-	o.mu.Unlock()
-	syncx.Signal(o.wake)
 }
 
-// Take returns the items that have not been sent. It keeps spare, for the next ones.
-func (o *Outbox[T]) Take(spare []T) []T {
-	clear(spare)
+// Wake tells Run, or whoever else waits on Woken, that there are items.
+func (o *Outbox[T]) Wake() { syncx.Signal(o.wake) }
+
+// Woken is signalled by Wake.
+func (o *Outbox[T]) Woken() <-chan struct{} { return o.wake }
+
+// Take returns the items that have not been sent. They are good until the next Take.
+func (o *Outbox[T]) Take() []T {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	items := o.items
-	o.items = spare[:0]
-	return items
+	clear(o.taken)
+	o.taken, o.items = o.items, o.taken[:0]
+	return o.taken
 }
 
 // Run calls send with each batch, which it must not keep, until that fails or ctx ends. At each beat, if that is not nil, an empty batch will do.
 func (o *Outbox[T]) Run(ctx context.Context, beat <-chan time.Time, send func([]T) error) error {
-	var batch []T
 	for {
 		isBeat := false
 		select {
@@ -49,7 +53,8 @@ func (o *Outbox[T]) Run(ctx context.Context, beat <-chan time.Time, send func([]
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		if batch = o.Take(batch); len(batch) == 0 && !isBeat {
+		batch := o.Take()
+		if len(batch) == 0 && !isBeat {
 			continue
 		}
 		if err := send(batch); err != nil {
