@@ -130,6 +130,25 @@ func TestSessionLockExpiresUnlessRenewed(t *testing.T) {
 	})
 }
 
+// Only the offline clock can show that no lock lasts a moment too long.
+func TestEachOfAClientsSessionLocksEndsAtItsOwnTime(t *testing.T) {
+	runOn(t, offlineBackends, true, func(_ *testing.T, f *fixture) {
+		f.queue(servicebus.Settings{RequiresSession: true, LockDuration: 10 * time.Second})
+		var held []*servicebus.SessionReceiver
+		for _, id := range []string{"renewed", "first", "second"} {
+			f.send("q", inSession(id, "a")...)
+			held = append(held, f.accept(id))
+			time.Sleep(time.Second)
+		}
+		f.ok(held[0].RenewSessionLock(f.ctx, nil))
+
+		for _, expired := range []*servicebus.SessionReceiver{held[1], held[2], held[0]} {
+			next := f.acceptNext()
+			f.equal([]any{next.SessionID(), time.Since(expired.LockedUntil())}, []any{expired.SessionID(), time.Duration(0)})
+		}
+	})
+}
+
 func TestSessionsOfASubscription(t *testing.T) {
 	conform(t, func(_ *testing.T, f *fixture) {
 		subscription := filtered("s", filter.SQL{Expression: "n > 1"})

@@ -16,7 +16,7 @@ import (
 )
 
 // calls is what a client has asked of an entity's keeper and what it holds from it, which is all that the next keeper needs to know.
-// It does no I/O.
+// It does no I/O, and of a local keeper's work only what takes none.
 type calls struct {
 	// settled is notified when a release or a completion is answered.
 	settled syncx.Broadcast
@@ -233,10 +233,12 @@ func (cs *calls) confirm(ctx context.Context) (err error) {
 func (cs *calls) take(l *lock, into []broker.Delivery) ([]broker.Delivery, error) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	if into == nil {
-		into, l.inbox = l.inbox, nil
+	if len(into) == 0 {
+		into = l.inbox
+	} else {
+		into = append(into, l.inbox...)
 	}
-	into, l.inbox = append(into, l.inbox...), nil
+	l.inbox = nil
 	return into, l.err
 }
 

@@ -5,7 +5,7 @@
 // what it holds and what is unanswered, so its locks outlive the keeper, though not its own connection.
 //
 // The locks, in the order in which they are taken, none but the first during I/O: rosters.mu, Service.mu, member.mu, host.mu,
-// the keeper's, and calls.mu. A receiver's inventory is locked before calls.mu, and no lock is taken under seat.mu.
+// the keeper's, and calls.mu. A receiver's inventory is locked before the last two, and no lock is taken under seat.mu.
 package session
 
 import (

@@ -62,3 +62,42 @@ func TestATasksTimeoutIsNotTakenForTheCallers(t *testing.T) {
 		}
 	})
 }
+
+func TestAlarmRingsAtTheEarliestTimeUntilStopped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start, rings := time.Now(), make(chan time.Duration, 4)
+		a := Alarm{Ring: func() { rings <- time.Since(start) }}
+		for _, at := range []time.Time{start.Add(3 * time.Second), start.Add(time.Second), {}, start.Add(2 * time.Second)} {
+			a.Set(at)
+		}
+		first := <-rings
+		a.Rang()
+		a.Set(start.Add(5 * time.Second))
+		second := <-rings
+		a.Rang()
+		a.Set(start.Add(7 * time.Second))
+		a.Stop()
+		a.Set(start.Add(6 * time.Second))
+		time.Sleep(time.Minute)
+		if first != time.Second || second != 5*time.Second || len(rings) > 0 {
+			t.Errorf("it rang after %v and %v, and %d times more", first, second, len(rings))
+		}
+	})
+}
+
+func TestLatchWakesEarlyAndLateWaiters(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var l Latch
+		early := l.Done()
+		select {
+		case <-early:
+			t.Fatal("it woke a waiter before it was set")
+		default:
+		}
+		if l.IsSet() || !l.Set() || l.Set() || !l.IsSet() {
+			t.Error("only the first Set may report true")
+		}
+		<-early
+		<-l.Done()
+	})
+}

@@ -281,8 +281,11 @@ func (k *Keeper) dispatchLocked() {
 		syncx.Signal(k.parkWake)
 	}
 	if len(k.unflushed) > 0 {
-		syncx.Signal(k.flushWake) // That acks the spent slots too, in one commit.
-	} else {
+		syncx.Signal(k.flushWake)
+	}
+	// Acks wait for a flush that is due, so that one commit has them all. But after a
+	// crash, a message that was parked or fetched again meanwhile would pass theirs.
+	if len(k.unflushed) == 0 || len(t.toPark) > 0 {
 		k.ackLocked()
 	}
 	k.alarm.Set(t.wakeAt)
@@ -340,12 +343,11 @@ func (k *Keeper) flush(ctx context.Context) error {
 		}
 		k.mu.Lock()
 		batch := k.unflushed
-		k.ackLocked()
 		k.mu.Unlock()
 		if len(batch) == 0 {
 			continue
 		}
-		if err := errors.Join(k.window.intake.reader.Flush(ctx), k.parked.Flush(ctx)); err != nil {
+		if err := k.flushAcks(ctx); err != nil {
 			return err
 		}
 		for _, p := range batch { // Not under the mutex, which those who wake up want next.
@@ -353,6 +355,14 @@ func (k *Keeper) flush(ctx context.Context) error {
 		}
 		k.update(func(*table) { k.unflushed = slices.Delete(k.unflushed, 0, len(batch)) })
 	}
+}
+
+// flushAcks returns once the broker has the acks of all that has left the table.
+func (k *Keeper) flushAcks(ctx context.Context) error {
+	k.mu.Lock()
+	k.ackLocked()
+	k.mu.Unlock()
+	return errors.Join(k.window.intake.reader.Flush(ctx), k.parked.Flush(ctx))
 }
 
 // read returns the messages of entries, with nil for one that has gone.

@@ -177,5 +177,5 @@ func (s survey) purge(ctx context.Context, _ protocol.Request) (reply protocol.R
 		return reply, err
 	}
 	k.update(func(t *table) { reply.Count += t.purge() })
-	return reply, errors.Join(k.window.intake.reader.Flush(ctx), k.parked.Flush(ctx))
+	return reply, k.flushAcks(ctx)
 }
