@@ -41,6 +41,8 @@ var (
 	// ErrClosed means that a connection or channel is gone or could not be
 	// opened. Whether a pending call took effect is unknown.
 	ErrClosed = errors.New("no connection to the broker")
+	// ErrInternal comes with ErrClosed when the broker has ended the connection over a fault of its own.
+	ErrInternal = errors.New("it has failed internally")
 	// ErrUnavailable means that a queue exists but cannot be reached for now.
 	ErrUnavailable = errors.New("the queue is unavailable")
 	// ErrTLS means that a certificate was not accepted, by either side.

@@ -32,6 +32,8 @@ func (c *conn) translate(err error) error {
 		return fmt.Errorf("%w: nothing was heard from it for %v", broker.ErrClosed, c.socket.silence)
 	case isChannelLimit(reply):
 		return fmt.Errorf("%w: %w", broker.ErrClosed, channelLimitError(replyText(reply)))
+	case reply.Server && reply.Code == amqp.InternalError:
+		return fmt.Errorf("%w: %w: %s", broker.ErrClosed, broker.ErrInternal, reply.Reason)
 	case !reply.Server || reply.Code < amqp.AccessRefused || reply.Code > amqp.PreconditionFailed:
 		return fmt.Errorf("%w: %s", broker.ErrClosed, reply.Reason)
 	}

@@ -11,8 +11,7 @@ import (
 // blameName recognises a fault of RabbitMQ 3: it crashes the connection when it
 // words a refusal, such as "not found", about a name beyond Latin-1. Trying again would only repeat that.
 func blameName(name string, err error) error {
-	if !errors.Is(err, broker.ErrClosed) || !strings.Contains(err.Error(), "INTERNAL_ERROR") ||
-		!strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxLatin1 }) {
+	if !errors.Is(err, broker.ErrInternal) || !strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxLatin1 }) {
 		return err
 	}
 	return refusef(broker.CodePrecondition,

@@ -171,7 +171,7 @@ func (s *stream) deleteIfBroken(ctx context.Context) error {
 			return err
 		}
 		isUnrecovered = !version.AtLeast(broker.Version{4}) && isHomeNodeDown(readErr)
-		if !isUnrecovered && (!errors.Is(readErr, broker.ErrClosed) || !strings.Contains(readErr.Error(), "INTERNAL_ERROR")) {
+		if !isUnrecovered && !errors.Is(readErr, broker.ErrInternal) {
 			return nil
 		}
 		if err := s.tr.Tasks.Sleep(ctx, storage.LeaderTimeout/tries); err != nil {

@@ -156,7 +156,7 @@ func saysNoProcess(err error, version broker.Version) bool {
 	if version.AtLeast(broker.Version{4}) {
 		return strings.Contains(err.Error(), "noproc")
 	}
-	return strings.Contains(err.Error(), "INTERNAL_ERROR")
+	return errors.Is(err, broker.ErrInternal)
 }
 
 // flushRegistry has the broker write down its quorum queues, by declaring one
