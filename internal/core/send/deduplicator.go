@@ -124,12 +124,22 @@ func (d *deduplicator) sendUncontested(ctx context.Context, e *catalog.Entry, me
 	}
 	if sent := newSeenRecord(stateSent, b.token, b.won(), e.Settings.DuplicateWindow); len(sent.IDs) > 0 {
 		sent.Witnessed = b.witnessed
-		// Others wait for this record, so it is written even if ctx ends.
-		if err := d.tr.Tasks.Finish(ctx, func(ctx context.Context) error { return d.sends.do(ctx, sent) }); err != nil {
+		d.recordSent(ctx, sent)
+	}
+	return contested, nil
+}
+
+// recordSent goes on in the background if ctx ends, since others wait for the record. To write it twice does no harm.
+func (d *deduplicator) recordSent(ctx context.Context, sent seenRecord) {
+	report := func(err error) {
+		if err != nil {
 			d.tr.Log.Warn("a sent message's id was not recorded, so a duplicate may pass", "error", err)
 		}
 	}
-	return contested, nil
+	err := d.sends.do(ctx, sent)
+	if err == nil || ctx.Err() == nil || !d.tr.Tasks.GoWithTimeout(func(ctx context.Context) { report(d.sends.do(ctx, sent)) }) {
+		report(err)
+	}
 }
 
 // sortByVerdict takes a verdict for each message that has a chosen id, and leaves out the duplicates.
@@ -250,7 +260,8 @@ func (d *deduplicator) recordSends(ctx context.Context, records []seenRecord) er
 		}
 		joined[i].At, joined[i].Until, joined[i].IDs = max(joined[i].At, r.At), max(joined[i].Until, r.Until), append(joined[i].IDs, r.IDs...)
 	}
-	return d.journal.Append(ctx, joined...)
+	// That limits the wait of senders whose messages are safe already.
+	return d.tr.Tasks.Finish(ctx, func(ctx context.Context) error { return d.journal.Append(ctx, joined...) })
 }
 
 // release ends a claim on some ids, so that nobody waits for it to lapse.
