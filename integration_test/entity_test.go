@@ -1,6 +1,9 @@
 package integration_test
 
 import (
+	"context"
+	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -48,6 +51,52 @@ func TestFailedSendIsNoDuplicate(t *testing.T) {
 		f.fails(f.sender("q").SendMessage(f.ctx, tooFar, nil), "397 days")
 		f.send("q", identified("a", "accepted"))
 		f.holds(r, "accepted")
+	})
+}
+
+// impatient is a context that ends once it has been waited on so many times.
+type impatient struct {
+	context.Context //nolint:containedctx // It is a context.
+	cancel          context.CancelFunc
+	waits           atomic.Int64
+}
+
+func (c *impatient) Done() <-chan struct{} {
+	if c.waits.Add(-1) < 0 {
+		c.cancel()
+	}
+	return c.Context.Done()
+}
+
+// Only the offline clock can show that nobody has waited for a claim to lapse.
+func TestASendThatSucceedsAsItsContextEndsIsRemembered(t *testing.T) {
+	runOn(t, offlineBackends, true, func(t *testing.T, f *fixture) {
+		r := f.queue(servicebus.Settings{DuplicateWindow: time.Hour})
+		sender, other, cutShort := f.sender("q"), f.elsewhere(), 0
+		for waits := range 200 {
+			ctx := &impatient{}
+			ctx.Context, ctx.cancel = context.WithCancel(f.ctx)
+			ctx.waits.Store(int64(waits % 40))
+			id := strconv.Itoa(waits)
+			if sender.SendMessage(ctx, identified(id, id), nil) == nil {
+				if ctx.Err() != nil {
+					cutShort++
+				}
+				start := time.Now()
+				other.send("q", identified(id, "twin"))
+				f.equal(time.Since(start) < time.Second, true)
+			}
+			ctx.cancel()
+		}
+		f.send("q", identified("last", "last"))
+		for body := ""; body != "last"; body = string(f.receiveOne(r).Body) {
+			if body == "twin" {
+				t.Fatal("a duplicate has passed")
+			}
+		}
+		if cutShort == 0 {
+			t.Fatal("no context ended during a send that succeeded")
+		}
 	})
 }
 
