@@ -54,7 +54,7 @@ type Queues struct {
 func NewQueues(tr *transport.Transport, policies *policies.Reader, creator *storage.Creator, gate *admission.Gate) *Queues {
 	return &Queues{
 		tr: tr, gate: gate, returnRuns: syncx.NewCache[int](), largest: syncx.NewCache[int](), renewed: syncx.NewCache[time.Time](),
-		limits: &returnLimits{tr: tr, policies: policies, creator: creator, measuring: syncx.NewMutex(), measured: syncx.NewCache[measuredLimit]()},
+		limits: &returnLimits{tr: tr, policies: policies, creator: creator, measured: syncx.NewCache[measuredLimit]()},
 	}
 }
 

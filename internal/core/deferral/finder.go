@@ -184,7 +184,7 @@ func (f *Finder) join(queue string) *turn {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.turns[queue] == nil {
-		f.turns[queue] = &turn{queue: queue, mu: syncx.NewMutex()}
+		f.turns[queue] = &turn{queue: queue}
 	}
 	f.turns[queue].users++
 	return f.turns[queue]

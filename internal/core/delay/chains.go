@@ -52,7 +52,7 @@ func (cs *Chains) get(role naming.Role, owner string) *Chain {
 		tr := cs.deps.Transport
 		return &Chain{
 			layout: layout, tr: tr, policies: cs.deps.Policies, store: cs.deps.Store, queues: cs.deps.Queues,
-			builder: &builder{layout: layout, tr: tr, creator: cs.deps.Creator, finder: cs.deps.Finder, mu: syncx.NewMutex()},
+			builder: &builder{layout: layout, tr: tr, creator: cs.deps.Creator, finder: cs.deps.Finder},
 		}
 	})
 }

@@ -18,7 +18,6 @@ import (
 	"time"
 
 	"github.com/relbus/relbus/internal/broker"
-	"github.com/relbus/relbus/internal/core/syncx"
 	"github.com/relbus/relbus/internal/core/transport"
 )
 
@@ -56,8 +55,8 @@ type Journal[R any] struct {
 
 // New returns a Journal. It does no I/O.
 func New[R any](tr *transport.Transport, config Config) *Journal[R] {
-	s := &stream{tr: tr, name: config.Stream, maxAge: config.MaxAge, holds: config.Holds, creating: syncx.NewMutex()}
-	r := &replica{tr: tr, stream: s, config: config, mu: syncx.NewMutex()}
+	s := &stream{tr: tr, name: config.Stream, maxAge: config.MaxAge, holds: config.Holds}
+	r := &replica{tr: tr, stream: s, config: config}
 	f := &follower{tr: tr, replica: r}
 	c := newCompactor(r, f)
 	r.applied, config.Table.stream = c.consider, s

@@ -54,7 +54,7 @@ type queueLimits struct {
 
 // NewReader returns a Reader that has asked nothing yet.
 func NewReader(tr *transport.Transport) *Reader {
-	return &Reader{tr: tr, asking: syncx.NewMutex(), byQueue: syncx.NewCache[queueLimits]()}
+	return &Reader{tr: tr, byQueue: syncx.NewCache[queueLimits]()}
 }
 
 // Family is the same for the queues that the first release made for an entity's sessions, which no policy is expected to tell apart.

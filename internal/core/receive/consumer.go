@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/relbus/relbus/internal/core/buserr"
-	"github.com/relbus/relbus/internal/core/syncx"
 )
 
 // entityConsumer is all that a client holds of one origin. The client's
@@ -23,7 +22,7 @@ type entityConsumer struct {
 func newEntityConsumer(service *Service, id uint32, o *origin, wake chan struct{}) *entityConsumer {
 	inv := &inventory{origin: o, wake: wake, locks: newLockTable(id), crashes: newCrashDetector()}
 	mv := mover{o, inv, attemptRecords{o, &inv.crashes}}
-	c := &entityConsumer{service: service, origin: o, inventory: inv, mover: mv, screener: screener{mv}, prefetcher: prefetcher{mv, syncx.NewMutex()}}
+	c := &entityConsumer{service: service, origin: o, inventory: inv, mover: mv, screener: screener{mv}, prefetcher: prefetcher{mover: mv}}
 	inv.alarm.Ring = func() { o.Transport.Tasks.GoWithTimeout(c.runTimers) }
 	return c
 }

@@ -21,7 +21,7 @@ type prefetcher struct {
 }
 
 // ensurePrefetch makes sure that the broker will push want more messages, if it has them.
-func (p prefetcher) ensurePrefetch(ctx context.Context, e *catalog.Entry, want int) error {
+func (p *prefetcher) ensurePrefetch(ctx context.Context, e *catalog.Entry, want int) error {
 	tr := p.origin.Transport
 	if p.origin.session != nil {
 		return p.wantOfSession(want)
@@ -44,7 +44,7 @@ func (p prefetcher) ensurePrefetch(ctx context.Context, e *catalog.Entry, want i
 	return nil
 }
 
-func (p prefetcher) wantOfSession(want int) error {
+func (p *prefetcher) wantOfSession(want int) error {
 	inv := p.inventory
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
@@ -55,7 +55,7 @@ func (p prefetcher) wantOfSession(want int) error {
 }
 
 // newPrefetch returns the prefetch of the consumer that a queue needs for want more messages, or 0 if it has one.
-func (p prefetcher) newPrefetch(queue string, want int) int {
+func (p *prefetcher) newPrefetch(queue string, want int) int {
 	inv, partitions := p.inventory, p.origin.entry().Settings.Partitions
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
@@ -73,7 +73,7 @@ func (p prefetcher) newPrefetch(queue string, want int) int {
 	}
 }
 
-func (p prefetcher) startConsumer(ctx context.Context, queue string, want int) error {
+func (p *prefetcher) startConsumer(ctx context.Context, queue string, want int) error {
 	if err := p.mu.Lock(ctx); err != nil {
 		return err
 	}
@@ -104,7 +104,7 @@ func (p prefetcher) startConsumer(ctx context.Context, queue string, want int) e
 }
 
 // openChannel returns the channel on a queue, which it opens if need be.
-func (p prefetcher) openChannel(ctx context.Context, queue string) (*queueChannel, error) {
+func (p *prefetcher) openChannel(ctx context.Context, queue string) (*queueChannel, error) {
 	o, kind := p.origin, p.origin.kindOf(queue)
 	if c := p.inventory.liveChannel(queue); c != nil {
 		return c, nil
@@ -126,7 +126,7 @@ func (p prefetcher) openChannel(ctx context.Context, queue string) (*queueChanne
 }
 
 // stopConsumer ends a channel's consumer, if any, by its reader's Cancel or Park, and takes in all that it was given.
-func (p prefetcher) stopConsumer(ctx context.Context, c *queueChannel, stop func(context.Context) error) error {
+func (p *prefetcher) stopConsumer(ctx context.Context, c *queueChannel, stop func(context.Context) error) error {
 	if err := stop(ctx); err != nil {
 		return err
 	}
@@ -143,7 +143,7 @@ func (p prefetcher) stopConsumer(ctx context.Context, c *queueChannel, stop func
 
 // releasePrefetched gives the broker back the ready messages of the channels that should release
 // them, or with all of every channel, and closes those that then hold nothing.
-func (p prefetcher) releasePrefetched(ctx context.Context, all bool) {
+func (p *prefetcher) releasePrefetched(ctx context.Context, all bool) {
 	if p.mu.Lock(ctx) != nil {
 		return
 	}
@@ -167,7 +167,7 @@ func (p prefetcher) releasePrefetched(ctx context.Context, all bool) {
 	}
 }
 
-func (p prefetcher) giveBack(ctx context.Context, c *queueChannel) error {
+func (p *prefetcher) giveBack(ctx context.Context, c *queueChannel) error {
 	inv, stop := p.inventory, c.reader.Cancel
 	inv.mu.Lock()
 	if c.ready.out > 0 {
@@ -220,7 +220,7 @@ func (p prefetcher) giveBack(ctx context.Context, c *queueChannel) error {
 
 // leavePartition closes a partition's channel, which hands the queue and its
 // messages to the next receiver in one step. It must not while a message is out.
-func (p prefetcher) leavePartition(ctx context.Context, c *queueChannel) {
+func (p *prefetcher) leavePartition(ctx context.Context, c *queueChannel) {
 	inv := p.inventory
 	inv.mu.Lock()
 	isBusy := c.ready.out > 0 || !c.ready.nextDue(time.Now()).IsZero()
@@ -238,7 +238,7 @@ func (p prefetcher) leavePartition(ctx context.Context, c *queueChannel) {
 
 // storeChanges tells the broker the attempts of the messages that are leaving,
 // if it can. It returns those that are still to be given back.
-func (p prefetcher) storeChanges(ctx context.Context, c *queueChannel, leaving []*unackedMessage) []*unackedMessage {
+func (p *prefetcher) storeChanges(ctx context.Context, c *queueChannel, leaving []*unackedMessage) []*unackedMessage {
 	tr := p.origin.Transport
 	changed := slices.DeleteFunc(slices.Clone(leaving), func(m *unackedMessage) bool { return !m.hasChanged() })
 	if len(changed) == 0 || p.origin.isDeadLetters || tr.Publisher.IsBlocked() {
@@ -263,7 +263,7 @@ func (p prefetcher) storeChanges(ctx context.Context, c *queueChannel, leaving [
 
 // pause keeps messages from passing between this client and the broker until resume is called.
 // A peek looks at both in turn, and would miss such a message or show it twice.
-func (p prefetcher) pause(ctx context.Context) (resume func(), err error) {
+func (p *prefetcher) pause(ctx context.Context) (resume func(), err error) {
 	tasks := p.origin.Transport.Tasks
 	stopped, resumed := make(chan error, 1), make(chan struct{})
 	// Stopping a consumer must not be left half done, so it does not go by the caller's context.
@@ -297,7 +297,7 @@ func (p prefetcher) pause(ctx context.Context) (resume func(), err error) {
 	return func() { close(resumed) }, nil
 }
 
-func (p prefetcher) stopForPeek(ctx context.Context) {
+func (p *prefetcher) stopForPeek(ctx context.Context) {
 	for _, c := range p.inventory.allChannels() {
 		if c.kind == sharedChannel {
 			_ = p.stopConsumer(ctx, c, c.reader.Park) // A channel that has failed holds nothing.

@@ -41,7 +41,7 @@ type Receiver struct {
 }
 
 func newReceiver(c *entityConsumer, options Options) *Receiver {
-	return &Receiver{consumer: c, options: options, peeking: syncx.NewMutex()}
+	return &Receiver{consumer: c, options: options}
 }
 
 // Deletes reports whether the receiver is in receive-and-delete mode.

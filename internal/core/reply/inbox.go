@@ -62,7 +62,7 @@ type listener struct {
 
 // NewInbox returns an Inbox. It does no I/O.
 func NewInbox(tr *transport.Transport) *Inbox {
-	return &Inbox{tr: tr, starting: syncx.NewMutex(), waiting: map[string]chan *broker.Message{}}
+	return &Inbox{tr: tr, waiting: map[string]chan *broker.Message{}}
 }
 
 // Call calls send with the queue and the session id that the reply must have, and returns the first such reply.

@@ -34,7 +34,7 @@ var errLeft = errors.New("the client has stopped using the entity's sessions")
 type member struct {
 	deps    *Deps
 	tr      *transport.Transport
-	rosters rosters
+	rosters *rosters
 	ref     mapping.Ref
 	calls   *calls
 	// leaving is closed to have it hand over and end.
@@ -66,7 +66,7 @@ type uplink struct {
 
 func newMember(s *Service, ref mapping.Ref) *member {
 	return &member{
-		deps: &s.deps, tr: s.tr, rosters: s.rosters, ref: ref, calls: newCalls(),
+		deps: &s.deps, tr: s.tr, rosters: &s.rosters, ref: ref, calls: newCalls(),
 		leaving: make(chan struct{}), lostKeeper: make(chan struct{}, 1),
 	}
 }

@@ -24,7 +24,7 @@ type rosters struct {
 }
 
 // ensure makes the roster of an entity's own queue, once nobody holds its name as a lock.
-func (r rosters) ensure(ctx context.Context, queue string) error {
+func (r *rosters) ensure(ctx context.Context, queue string) error {
 	tr := r.deps.Transport
 	roster := routing.Queue{Name: names.Roster(queue), Arguments: queueargs.Keeping(tr.Endpoint.QueueType)}
 	roster.Arguments["x-max-length"] = int64(1) // The first release asks after a lock by sending to it.
@@ -44,7 +44,7 @@ func (r rosters) ensure(ctx context.Context, queue string) error {
 }
 
 // unlessMade calls look, and reports true, if the queue has no roster and needs no keeper. Meanwhile no client of any release sorts its messages.
-func (r rosters) unlessMade(ctx context.Context, queue string, look func() error) (hasLooked bool, err error) {
+func (r *rosters) unlessMade(ctx context.Context, queue string, look func() error) (hasLooked bool, err error) {
 	tr := r.deps.Transport
 	if err := r.mu.Lock(ctx); err != nil {
 		return false, err
@@ -75,7 +75,7 @@ func (r rosters) unlessMade(ctx context.Context, queue string, look func() error
 
 // needsKeeper reports whether a look into a queue could upset its order. That goes by the queue's depth and not by the look's,
 // since each look takes back all that earlier ones have returned, and more. The first release's sessions are left to it in any case.
-func (r rosters) needsKeeper(ctx context.Context, queue string) (bool, error) {
+func (r *rosters) needsKeeper(ctx context.Context, queue string) (bool, error) {
 	objects := r.deps.Transport.Objects
 	if ready, err := objects.Ready(ctx, queue); ready <= keeper.MaxLookedAt || err != nil {
 		return false, err

@@ -64,7 +64,7 @@ type Service struct {
 // NewService returns a Service.
 func NewService(deps Deps) *Service {
 	s := &Service{deps: deps, tr: deps.Transport, seats: map[mapping.Ref]*seat{}, all: map[*seat]struct{}{}}
-	s.rosters = rosters{&s.deps, syncx.NewMutex()}
+	s.rosters = rosters{deps: &s.deps}
 	return s
 }
 

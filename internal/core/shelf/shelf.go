@@ -87,7 +87,7 @@ func New(deps Deps, config Config) *Shelf {
 	config.Queue.Arguments["x-consumer-timeout"] = holdTime.Milliseconds()
 	return &Shelf{
 		deps: deps, config: config, items: map[int64]*Item{}, margin: 1,
-		arrivals: make(chan struct{}, 1), chores: make(chan struct{}, 1), flushing: syncx.NewMutex(),
+		arrivals: make(chan struct{}, 1), chores: make(chan struct{}, 1),
 	}
 }
 

@@ -37,12 +37,12 @@ type Store struct {
 	// ready has the queues that were seen to work, each with the connection on which they were.
 	ready syncx.Cache[broker.Conn]
 	// mutexes lets one goroutine make a queue, or fill the last places of one, while others wait.
-	mutexes syncx.Cache[syncx.Mutex]
+	mutexes syncx.Cache[*syncx.Mutex]
 }
 
 // NewStore returns a Store.
 func NewStore(tr *transport.Transport, policies *policies.Reader, creator *Creator) *Store {
-	return &Store{tr: tr, policies: policies, creator: creator, ready: syncx.NewCache[broker.Conn](), mutexes: syncx.NewCache[syncx.Mutex]()}
+	return &Store{tr: tr, policies: policies, creator: creator, ready: syncx.NewCache[broker.Conn](), mutexes: syncx.NewCache[*syncx.Mutex]()}
 }
 
 // Queue describes a helper queue that refuses a message when it is full, rather than drop an older one.
@@ -70,7 +70,7 @@ func (s *Store) Forget(queue string) { s.ready.Remove(queue) }
 
 // Serially calls do while no other goroutine of this client makes or fills the queue.
 func (s *Store) Serially(ctx context.Context, queue string, do func() error) error {
-	mu := s.mutexes.GetOrAdd(queue, syncx.NewMutex)
+	mu := s.mutexes.GetOrAdd(queue, func() *syncx.Mutex { return &syncx.Mutex{} })
 	if err := mu.Lock(ctx); err != nil {
 		return err
 	}

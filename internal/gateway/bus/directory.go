@@ -32,7 +32,7 @@ func newDirectory(bus *core.Bus) directory { return directory{bus, syncx.NewCach
 // find returns the queue, topic or subscription that an address names.
 func (d directory) find(ctx context.Context, a address) (mapping.Definition, error) {
 	asked := d.bus.Transport.Process.Now()
-	s := d.seen.GetOrAdd(a.entity.String(), func() *sighting { return &sighting{looking: syncx.NewMutex()} })
+	s := d.seen.GetOrAdd(a.entity.String(), func() *sighting { return &sighting{} })
 	if err := s.looking.Lock(ctx); err != nil {
 		return mapping.Definition{}, err
 	}

@@ -52,7 +52,7 @@ func newState(item *shelf.Item, position int64, body []byte, isRemoval bool) sta
 }
 
 func newStates(e *entity) *states {
-	s := &states{entity: e, name: names.StateQueue(e.queue), loading: syncx.NewMutex(), byID: map[string]state{}}
+	s := &states{entity: e, name: names.StateQueue(e.queue), byID: map[string]state{}}
 	s.shelf = shelf.New(e.Deps.Deps, shelf.Config{Queue: e.Store.Queue(s.name), Allow: keepsStates, Found: func(item *shelf.Item, d broker.Delivery) {
 		id, _ := wire.Text(d.Message, filter.SessionID)
 		s.mu.Lock()
