@@ -49,6 +49,8 @@ type Catalog struct {
 
 	mu sync.RWMutex
 	index
+	// changes counts those to the index. It rises under mu.
+	changes atomic.Uint64
 }
 
 // view says how recent the copy is.
@@ -245,6 +247,7 @@ func (c *Catalog) apply(offset int64, body []byte) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.changes.Add(1)
 	if r.Deleted {
 		c.remove(r.ref())
 		return
@@ -289,6 +292,7 @@ func (c *Catalog) restore(state json.RawMessage) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.changes.Add(1)
 	c.index = restored
 	return nil
 }

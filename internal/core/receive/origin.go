@@ -25,9 +25,8 @@ type origin struct {
 	queue         string
 	isDeadLetters bool
 	// session is nil unless it is a session.
-	session Session
-	// defaults is for an entity without a record. One with sessions has a record, unless it was just deleted.
-	defaults *catalog.Entry
+	session  Session
+	settings *catalog.Follower
 }
 
 func (o *origin) String() string {
@@ -40,15 +39,7 @@ func (o *origin) String() string {
 func (o *origin) explain(err error) error { return o.Transport.Explain(o, err) }
 
 // entry returns the settings as last read.
-func (o *origin) entry() *catalog.Entry {
-	if o.defaults == nil {
-		return o.Catalog.StoredOrDefault(o.ref)
-	}
-	if e := o.Catalog.Stored(o.ref); e != nil {
-		return e
-	}
-	return o.defaults
-}
+func (o *origin) entry() *catalog.Entry { return o.settings.Entry() }
 
 // freshEntry returns the settings for receiving, or why that may not be done. Only with mayDelete does it clear idle entities away.
 func (o *origin) freshEntry(ctx context.Context, mayDelete bool) (*catalog.Entry, error) {

@@ -107,7 +107,7 @@ func (s *Service) NewReceiver(ref mapping.Ref, options Options) (*Receiver, erro
 	}
 	c := s.shared[key]
 	if c == nil || options.Isolated {
-		o := &origin{Deps: &s.deps, ref: ref, queue: key.queue, isDeadLetters: options.DeadLetters, defaults: catalog.DefaultEntry(ref)}
+		o := &origin{Deps: &s.deps, ref: ref, queue: key.queue, isDeadLetters: options.DeadLetters, settings: s.deps.Catalog.Follow(ref)}
 		c = newEntityConsumer(s, s.lastID.Add(1), o, make(chan struct{}, 1))
 		s.byID[c.id()] = c
 	}
@@ -119,8 +119,8 @@ func (s *Service) NewReceiver(ref mapping.Ref, options Options) (*Receiver, erro
 }
 
 // NewSessionReceiver returns the receiver of a session, which signals wake when it has news.
-func (s *Service) NewSessionReceiver(ref mapping.Ref, session Session, wake chan struct{}, options Options) SessionReceiver {
-	c := newEntityConsumer(s, s.lastID.Add(1), &origin{Deps: &s.deps, ref: ref, queue: ref.Queue(), session: session}, wake)
+func (s *Service) NewSessionReceiver(ref mapping.Ref, settings *catalog.Follower, session Session, wake chan struct{}, options Options) SessionReceiver {
+	c := newEntityConsumer(s, s.lastID.Add(1), &origin{Deps: &s.deps, ref: ref, queue: ref.Queue(), session: session, settings: settings}, wake)
 	channel := newQueueChannel(sessionChannel, c.origin.queue, nil)
 	channel.source, c.inventory.channels, c.receivers = session, []*queueChannel{channel}, 1
 	s.mu.Lock()
@@ -135,7 +135,7 @@ func (s *Service) Scan(ctx context.Context, ref mapping.Ref, part Part, options 
 	if err := cmp.Or(s.deps.Transport.Tasks.Check(ctx), ref.Check()); err != nil {
 		return err
 	}
-	o := &origin{Deps: &s.deps, ref: ref, queue: ref.Queue(), isDeadLetters: part == Dead, defaults: catalog.DefaultEntry(ref)}
+	o := &origin{Deps: &s.deps, ref: ref, queue: ref.Queue(), isDeadLetters: part == Dead, settings: s.deps.Catalog.Follow(ref)}
 	if part == Dead {
 		o.queue = names.DeadQueue(ref)
 	}

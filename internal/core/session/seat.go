@@ -19,7 +19,8 @@ const (
 
 // seat keeps a member for as long as it is used, and a little longer.
 type seat struct {
-	member *member
+	member   *member
+	settings *catalog.Follower
 	// unused is signalled when the last user has gone, and gone is closed when the member has.
 	unused, gone chan struct{}
 
@@ -31,12 +32,7 @@ type seat struct {
 }
 
 func newSeat(m *member) *seat {
-	return &seat{member: m, unused: make(chan struct{}, 1), gone: make(chan struct{})}
-}
-
-// settings returns them as last read.
-func (st *seat) settings() *catalog.Entry {
-	return st.member.deps.Catalog.StoredOrDefault(st.member.ref)
+	return &seat{member: m, settings: m.deps.Catalog.Follow(m.ref), unused: make(chan struct{}, 1), gone: make(chan struct{})}
 }
 
 // use reports whether the member will stay until done is called.

@@ -31,9 +31,9 @@ type Session struct {
 // start makes a Session of a lock that has been granted. That takes over the caller's use of the seat.
 func start(st *seat, l *lock, options receive.Options, yields bool) *Session {
 	s := &Session{seat: st, calls: st.member.calls, lock: l, id: l.id}
-	s.control = st.member.deps.Receivers.NewSessionReceiver(st.member.ref, &feed{s, yields}, l.wake, options)
+	s.control = st.member.deps.Receivers.NewSessionReceiver(st.member.ref, st.settings, &feed{s, yields}, l.wake, options)
 	s.Receiver = s.control.Receiver
-	s.calls.begin(l, s, time.Now().Add(st.settings().LockDuration()))
+	s.calls.begin(l, s, time.Now().Add(st.settings.Entry().LockDuration()))
 	return s
 }
 
@@ -48,7 +48,7 @@ func (s *Session) LockedUntil() time.Time {
 
 // Renew extends the session's lock, and returns its new end.
 func (s *Session) Renew(ctx context.Context) (time.Time, error) {
-	e := s.seat.settings()
+	e := s.seat.settings.Entry()
 	until := time.Now().Add(e.LockDuration())
 	if _, err := s.do(ctx, protocol.Request{Op: protocol.Renew}); err != nil {
 		return time.Time{}, err

@@ -36,14 +36,12 @@ type entity struct {
 	tr  *transport.Transport
 	ref mapping.Ref
 	// queue is the entity's own.
-	queue string
+	queue    string
+	settings *catalog.Follower
 	// lock makes its holder the keeper, which this one has been since the time given.
 	lock  *transport.Lock
 	since time.Time
 }
-
-// settings returns them as last read.
-func (e *entity) settings() *catalog.Entry { return e.Catalog.StoredOrDefault(e.ref) }
 
 // awaitRelease waits until a queue has no consumer, and says how many messages it then has.
 // The broker may free a dead client's lock before it has taken back that client's messages.

@@ -71,7 +71,7 @@ type pendingReply struct {
 
 // New returns the Keeper for a client that has just got the entity's keeper lock.
 func New(deps Deps, ref mapping.Ref, lock *transport.Lock) *Keeper {
-	e := &entity{Deps: deps, tr: deps.Transport, ref: ref, queue: ref.Queue(), lock: lock, since: time.Now()}
+	e := &entity{Deps: deps, tr: deps.Transport, ref: ref, queue: ref.Queue(), settings: deps.Catalog.Follow(ref), lock: lock, since: time.Now()}
 	k := &Keeper{
 		entity: e, window: newWindow(e), states: newStates(e), table: newTable(),
 		parkWake: make(chan struct{}, 1), flushWake: make(chan struct{}, 1),
@@ -240,7 +240,7 @@ func (k *Keeper) updateLocked(change func(*table)) {
 		return
 	}
 	t := k.table
-	t.now, t.lockDuration = time.Now(), k.settings().LockDuration()
+	t.now, t.lockDuration = time.Now(), k.settings.Entry().LockDuration()
 	change(t)
 	t.match()
 	k.readOnLocked()

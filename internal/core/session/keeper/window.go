@@ -129,7 +129,7 @@ func (w *window) admit(ctx context.Context) (arrivals []arrival, taken int, err 
 		return nil, 0, err
 	}
 	var (
-		settings, arrived = w.settings(), w.Gate.Now()
+		settings, arrived = w.settings.Entry(), w.Gate.Now()
 		dead              []deadLetter
 		unwanted          []*slot
 	)
