@@ -78,7 +78,7 @@ type queueChannel struct {
 }
 
 func newQueueChannel(kind channelKind, queue string, reader broker.Reader) *queueChannel {
-	return &queueChannel{kind: kind, queue: queue, reader: reader, source: reader, ready: readyQueue{isStrict: kind == sessionChannel}}
+	return &queueChannel{kind: kind, queue: queue, reader: reader, source: reader}
 }
 
 // awaitAcks returns once the broker has the first n acks. AMQP does not confirm an ack,

@@ -10,8 +10,8 @@ import (
 // receivers share it, and it outlives them while messages are locked.
 type entityConsumer struct {
 	service    *Service
-	origin     *origin
-	inventory  *inventory
+	origin     origin
+	inventory  inventory
 	mover      mover
 	screener   screener
 	prefetcher prefetcher
@@ -19,12 +19,14 @@ type entityConsumer struct {
 	receivers int
 }
 
-func newEntityConsumer(service *Service, id uint32, o *origin, wake chan struct{}) *entityConsumer {
-	inv := &inventory{origin: o, wake: wake, locks: newLockTable(id), crashes: newCrashDetector()}
-	mv := mover{o, inv, attemptRecords{o, &inv.crashes}}
-	c := &entityConsumer{service: service, origin: o, inventory: inv, mover: mv, screener: screener{mv}, prefetcher: prefetcher{mover: mv}}
+// init makes a zero consumer ready, wherever that lies.
+func (c *entityConsumer) init(service *Service, from origin, wake chan struct{}) {
+	c.service, c.origin = service, from
+	o, inv := &c.origin, &c.inventory
+	inv.origin, inv.wake, inv.locks, inv.crashes = o, wake, newLockTable(service.lastID.Add(1)), newCrashDetector()
 	inv.alarm.Ring = func() { o.Transport.Tasks.GoWithTimeout(c.runTimers) }
-	return c
+	c.mover = mover{o, inv, attemptRecords{o, &inv.crashes}}
+	c.screener.mover, c.prefetcher.mover = c.mover, c.mover
 }
 
 func (c *entityConsumer) id() uint32 { return c.inventory.locks.id }

@@ -18,7 +18,7 @@ import (
 // pickDeferred returns the messages in the order in which they were asked for, or none.
 // Those that have expired it disposes of, and takes for not found.
 func pickDeferred(ctx context.Context, c *entityConsumer, sequences []int64) ([]*unackedMessage, error) {
-	o := c.origin
+	o := &c.origin
 	picked, err := borrowDeferred(ctx, c, sequences)
 	if missing, ok := errors.AsType[*deferral.MissingError](err); ok {
 		return nil, deferredNotFound(o, missing.Sequence, "it was never deferred, is settled, or is locked by a receiver")

@@ -478,6 +478,8 @@ func (inv *inventory) loseLocked(c *queueChannel, cause error) {
 // detachLocked takes a channel out of use, and returns the messages that were ready on it. The caller closes its reader.
 func (inv *inventory) detachLocked(c *queueChannel) []*unackedMessage {
 	c.isClosed = true
-	inv.channels = slices.DeleteFunc(slices.Clone(inv.channels), func(other *queueChannel) bool { return other == c })
+	if i := slices.Index(inv.channels, c); i >= 0 {
+		inv.channels = slices.Concat(inv.channels[:i], inv.channels[i+1:])
+	}
 	return c.ready.takeIf(everyMessage)
 }

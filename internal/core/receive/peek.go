@@ -19,7 +19,7 @@ var errTooDeep = buserr.ArgumentOutOfRange.Mark(fmt.Errorf("a peek looks at the 
 
 // peekPage returns a pager's next page, from what was read ahead if that will do.
 func peekPage(ctx context.Context, c *entityConsumer, pages *pager, n int) ([]Received, error) {
-	o := c.origin
+	o := &c.origin
 	e, err := o.freshEntry(ctx, false)
 	if err != nil {
 		return nil, err

@@ -40,10 +40,6 @@ type Receiver struct {
 	inOrder, bySequence *pager
 }
 
-func newReceiver(c *entityConsumer, options Options) *Receiver {
-	return &Receiver{consumer: c, options: options}
-}
-
 // Deletes reports whether the receiver is in receive-and-delete mode.
 func (r *Receiver) Deletes() bool { return r.options.Deletes }
 
@@ -198,7 +194,7 @@ func (r *Receiver) Renew(ctx context.Context, token Token) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	o := c.origin
+	o := &c.origin
 	if o.session != nil {
 		return o.session.Renew(ctx)
 	}
@@ -244,7 +240,7 @@ func (r *Receiver) check(ctx context.Context) error {
 }
 
 func (r *Receiver) explain(ctx context.Context, err error) error {
-	o := r.consumer.origin
+	o := &r.consumer.origin
 	return o.Transport.WithCaseHint(ctx, o.queue, o.explain(err))
 }
 

@@ -107,26 +107,28 @@ func (s *Service) NewReceiver(ref mapping.Ref, options Options) (*Receiver, erro
 	}
 	c := s.shared[key]
 	if c == nil || options.Isolated {
-		o := &origin{Deps: &s.deps, ref: ref, queue: key.queue, isDeadLetters: options.DeadLetters, settings: s.deps.Catalog.Follow(ref)}
-		c = newEntityConsumer(s, s.lastID.Add(1), o, make(chan struct{}, 1))
+		c = &entityConsumer{}
+		c.init(s, origin{Deps: &s.deps, ref: ref, queue: key.queue, isDeadLetters: options.DeadLetters, settings: s.deps.Catalog.Follow(ref)}, make(chan struct{}, 1))
 		s.byID[c.id()] = c
 	}
 	if !options.Isolated {
 		s.shared[key] = c
 	}
 	c.receivers++
-	return newReceiver(c, options), nil
+	return &Receiver{consumer: c, options: options}, nil
 }
 
 // NewSessionReceiver returns the receiver of a session, which signals wake when it has news.
-func (s *Service) NewSessionReceiver(ref mapping.Ref, settings *catalog.Follower, session Session, wake chan struct{}, options Options) SessionReceiver {
-	c := newEntityConsumer(s, s.lastID.Add(1), &origin{Deps: &s.deps, ref: ref, queue: ref.Queue(), session: session, settings: settings}, wake)
-	channel := newQueueChannel(sessionChannel, c.origin.queue, nil)
-	channel.source, c.inventory.channels, c.receivers = session, []*queueChannel{channel}, 1
+func (s *Service) NewSessionReceiver(ref mapping.Ref, settings *catalog.Follower, session Session, wake chan struct{}, options Options) *SessionReceiver {
+	r := &SessionReceiver{channel: queueChannel{kind: sessionChannel, queue: ref.Queue(), source: session, ready: readyQueue{isStrict: true}}}
+	c := &r.consumer
+	c.init(s, origin{Deps: &s.deps, ref: ref, queue: r.channel.queue, session: session, settings: settings}, wake)
+	c.inventory.attach(&r.channel, nil)
+	r.Receiver.consumer, r.Receiver.options, c.receivers = c, options, 1
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.byID[c.id()] = c
-	return SessionReceiver{newReceiver(c, options)}
+	return r
 }
 
 // Scan passes visit the messages in one part of an entity, and leaves them there with no delivery counted. It

@@ -27,6 +27,8 @@ type Session interface {
 	Store(ctx context.Context, changed *broker.Message) error
 	// Browse shows a look the session's messages, delivered or not, in order.
 	Browse(ctx context.Context, look Look) error
+	// Release frees the session for its next owner, with those of its messages that have changed here.
+	Release(ctx context.Context, changed []*broker.Message)
 }
 
 // Sessions is what a peek at a whole entity needs of its sessions.
@@ -46,49 +48,51 @@ type Look struct {
 }
 
 // SessionReceiver is a session's Receiver, with the calls by which the [Session] runs it.
-type SessionReceiver struct{ Receiver *Receiver }
+// Its parts are one allocation, since many a session has a single message.
+type SessionReceiver struct {
+	Receiver Receiver
+	consumer entityConsumer
+	channel  queueChannel
+}
 
 // Check fails if the receiver is closed or has ended.
-func (s SessionReceiver) Check(ctx context.Context) error { return s.Receiver.check(ctx) }
+func (s *SessionReceiver) Check(ctx context.Context) error { return s.Receiver.check(ctx) }
 
 // Stop ends the receiver's calls. It gives nothing back: End does.
-func (s SessionReceiver) Stop() { s.Receiver.closed.Set() }
+func (s *SessionReceiver) Stop() { s.Receiver.closed.Set() }
 
-// End makes later calls fail with cause, and calls release with those of the session's messages that have changed
-// here. With failed, the locked messages count a failed delivery. If ctx ends first, that goes on. Call it once.
-func (s SessionReceiver) End(ctx context.Context, cause error, failed bool, release func(ctx context.Context, changed []*broker.Message)) {
-	c := s.Receiver.consumer
+// End makes later calls fail with cause, and releases the session. With failed, the locked
+// messages count a failed delivery. If ctx ends first, that goes on. Call it once.
+func (s *SessionReceiver) End(ctx context.Context, cause error, failed bool) {
+	c := &s.consumer
 	c.inventory.end(cause, failed)
 	changed := s.takeChanges()
-	finish := func(ctx context.Context) error {
-		c.service.leave(c)
-		c.releasePrefetched(ctx, true)
-		release(ctx, changed)
-		return nil
-	}
+	c.service.leave(c)
 	// Deferred messages must be back before the next owner comes. That alone takes I/O, and is rare.
 	if c.prefetcher.mu.TryLock() {
 		isIdle := len(c.inventory.allChannels()) == 0
 		if c.prefetcher.mu.Unlock(); isIdle {
-			c.service.leave(c)
 			c.service.forgetIfUnused(c)
-			release(ctx, changed)
+			c.origin.session.Release(ctx, changed)
 			return
 		}
 	}
-	_ = c.origin.Transport.Tasks.Finish(ctx, finish)
+	_ = c.origin.Transport.Tasks.Finish(ctx, func(ctx context.Context) error {
+		c.releasePrefetched(ctx, true)
+		c.origin.session.Release(ctx, changed)
+		return nil
+	})
 }
 
 // takeChanges takes the session's channel out of use.
-func (s SessionReceiver) takeChanges() (changed []*broker.Message) {
-	o, inv := s.Receiver.consumer.origin, s.Receiver.consumer.inventory
+func (s *SessionReceiver) takeChanges() (changed []*broker.Message) {
+	o, inv := &s.consumer.origin, &s.consumer.inventory
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
-	c := inv.channelLocked(o.queue)
-	if c == nil {
+	if s.channel.isClosed {
 		return nil
 	}
-	for _, m := range inv.detachLocked(c) {
+	for _, m := range inv.detachLocked(&s.channel) {
 		if isDelayed := m.isDelayed(time.Now()); m.hasChanged() || m.hasRecord || isDelayed {
 			d := o.draft(m)
 			d.SetAttempts(m.attempts)

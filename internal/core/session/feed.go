@@ -65,6 +65,14 @@ func (f *feed) Browse(ctx context.Context, look receive.Look) error {
 	return browse(ctx, f.session.do, look)
 }
 
+func (f *feed) Release(ctx context.Context, changed []*broker.Message) {
+	released := f.session.calls.release(f.session.lock, changed)
+	f.session.seat.done()
+	if released != nil {
+		_ = released.wait(ctx) // If the keeper never gets them, delivery counts are too low.
+	}
+}
+
 // browse peeks page by page, for as long as a look misses messages.
 func browse(ctx context.Context, do func(context.Context, protocol.Request) (protocol.Reply, error), look receive.Look) error {
 	for after, seen := int64(math.MinInt64), 0; look.Missing() > 0; {

@@ -20,7 +20,8 @@ var ErrYield = buserr.Errorf(buserr.CodeTimeout, "the session makes way for othe
 // Session is a locked message session.
 type Session struct {
 	*receive.Receiver
-	control receive.SessionReceiver
+	control *receive.SessionReceiver
+	feed    feed
 	seat    *seat
 	calls   *calls
 	lock    *lock
@@ -31,8 +32,9 @@ type Session struct {
 // start makes a Session of a lock that has been granted. That takes over the caller's use of the seat.
 func start(st *seat, l *lock, options receive.Options, yields bool) *Session {
 	s := &Session{seat: st, calls: st.member.calls, lock: l, id: l.id}
-	s.control = st.member.deps.Receivers.NewSessionReceiver(st.member.ref, st.settings, &feed{s, yields}, l.wake, options)
-	s.Receiver = s.control.Receiver
+	s.feed = feed{s, yields}
+	s.control = st.member.deps.Receivers.NewSessionReceiver(st.member.ref, st.settings, &s.feed, l.wake, options)
+	s.Receiver = &s.control.Receiver
 	s.calls.begin(l, s, time.Now().Add(st.settings.Entry().LockDuration()))
 	return s
 }
@@ -112,16 +114,9 @@ func (s *Session) lose() {
 
 // end hands the session on. With failed, its locked messages count a failed delivery. If ctx ends first, the work goes on.
 func (s *Session) end(ctx context.Context, cause error, failed bool) {
-	if s.isEnded.Swap(true) {
-		return
+	if !s.isEnded.Swap(true) {
+		s.control.End(ctx, cause, failed)
 	}
-	s.control.End(ctx, cause, failed, func(ctx context.Context, changed []*broker.Message) {
-		released := s.calls.release(s.lock, changed)
-		s.seat.done()
-		if released != nil {
-			_ = released.wait(ctx) // If the keeper never gets them, delivery counts are too low.
-		}
-	})
 }
 
 func (s *Session) explain(err error) error { return s.seat.member.tr.Explain(s.seat.member.ref, err) }
