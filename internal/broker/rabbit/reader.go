@@ -153,9 +153,6 @@ func (r *reader) run(ctx context.Context, opened chan<- error) {
 		select {
 		case <-r.verdicts:
 		case <-r.lingered.C:
-			if r.lingerOn() {
-				continue
-			}
 		case <-closes: // closedError reads the same reply.
 			r.fail(r.closedError())
 			return

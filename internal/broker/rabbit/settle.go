@@ -89,18 +89,6 @@ func (r *reader) Settle(tag uint64, verdict broker.Verdict) error {
 	return nil
 }
 
-// lingerOn waits out a round trip that is under way, and reports whether there was one. Verdicts then
-// linger afresh: a caller that flushes tends to do so again, and its next commit can take them along.
-func (r *reader) lingerOn() bool {
-	if len(r.turn) == 0 {
-		return false
-	}
-	r.turn <- struct{}{}
-	r.lingered.Reset(ackLinger)
-	<-r.turn
-	return true
-}
-
 func (r *reader) Flush(ctx context.Context) error {
 	before := r.commits.Load()
 	return r.roundTrip(ctx, func() error {
