@@ -25,6 +25,8 @@ type calls struct {
 	lastNumber uint64
 	pending    map[uint64]*call
 	locks      map[uint64]*lock
+	// spare is an answered call that nobody waited for, or nil.
+	spare *call
 	// route leads to the keeper, and is nil while none is known.
 	route *route
 	// confirmedAt is the latest time at which the keeper is known to have been one.
@@ -85,8 +87,7 @@ func (cs *calls) attach(r *route) (first []protocol.Request) {
 	}
 	for _, number := range slices.Sorted(maps.Keys(cs.pending)) {
 		c := cs.pending[number]
-		first = append(first, c.request)
-		c.request.IsRepeat = true
+		first = append(first, c.sendBy(r))
 	}
 	return first
 }
@@ -131,6 +132,13 @@ func (cs *calls) do(ctx context.Context, r protocol.Request) (protocol.Reply, er
 	return *c.reply, nil
 }
 
+// sendBy returns the request as it is to go out by a route.
+func (c *call) sendBy(r *route) protocol.Request {
+	request := c.request
+	c.request.IsRepeat, c.sentAt = true, r.stamp(request.Op)
+	return request
+}
+
 func (c *call) wait(ctx context.Context) error {
 	select {
 	case <-c.done:
@@ -146,7 +154,7 @@ func (cs *calls) accept(r protocol.Request) *lock {
 	defer cs.unlockAndPush()
 	l := &lock{number: cs.lastNumber + 1, asking: cs.lastNumber + 1, wake: make(chan struct{}, 1)}
 	cs.locks[l.number] = l
-	cs.sendLocked(&call{request: r})
+	cs.tellLocked(r)
 	return l
 }
 
@@ -245,7 +253,6 @@ func (cs *calls) take(l *lock, into []broker.Delivery) ([]broker.Delivery, error
 // want asks for more messages, unless some are there or on their way. It returns ErrYield only to one who yields.
 func (cs *calls) want(l *lock, n int, yields bool) (err error) {
 	cs.mu.Lock()
-	defer cs.unlockAndPush()
 	switch {
 	case len(l.inbox) > 0, l.asking != 0, l.err != nil:
 	case l.refusal != nil:
@@ -254,8 +261,11 @@ func (cs *calls) want(l *lock, n int, yields bool) (err error) {
 		err, l.yields = ErrYield, false
 	default:
 		l.asking = cs.lastNumber + 1
-		cs.sendLocked(&call{request: protocol.Request{Op: protocol.More, Lock: l.number, Count: n, Yields: yields}})
+		cs.tellLocked(protocol.Request{Op: protocol.More, Lock: l.number, Count: n, Yields: yields})
+		defer cs.unlockAndPush()
+		return l.err
 	}
+	defer cs.mu.Unlock()
 	return cmp.Or(l.err, err)
 }
 
@@ -282,7 +292,7 @@ func (cs *calls) flush(ctx context.Context, l *lock) error {
 }
 
 // release frees a lock with the changes to its messages. If there are any, it returns the call.
-func (cs *calls) release(l *lock, changed []*broker.Message) (awaited *call) {
+func (cs *calls) release(l *lock, changed []*broker.Message) *call {
 	cs.mu.Lock()
 	defer cs.unlockAndPush()
 	// A keeper does not answer what waited for a lock that is released.
@@ -290,12 +300,14 @@ func (cs *calls) release(l *lock, changed []*broker.Message) (awaited *call) {
 		delete(cs.locks, l.number)
 	}
 	l.holder = nil
-	c := &call{request: protocol.Request{Op: protocol.Release, Lock: l.number, Messages: changed}}
-	if len(changed) > 0 {
-		c.done, awaited = make(chan struct{}), c
+	r := protocol.Request{Op: protocol.Release, Lock: l.number, Messages: changed}
+	if len(changed) == 0 {
+		cs.tellLocked(r)
+		return nil
 	}
+	c := &call{request: r, done: make(chan struct{})}
 	cs.sendLocked(c)
-	return awaited
+	return c
 }
 
 // awaitSettled returns once no release or completion is unanswered.
@@ -317,19 +329,25 @@ func (cs *calls) awaitSettled(ctx context.Context) {
 	}
 }
 
+// tellLocked is sendLocked for a request whose answer goes to its lock alone. So nobody keeps the call, and it can serve again.
+func (cs *calls) tellLocked(r protocol.Request) {
+	c := cs.spare
+	if c == nil {
+		c = &call{}
+	}
+	*c, cs.spare = call{request: r}, nil
+	cs.sendLocked(c)
+}
+
 // sendLocked numbers a call and puts it into the outbox. It goes out at unlockAndPush.
 func (cs *calls) sendLocked(c *call) {
 	cs.lastNumber++
 	c.request.Number = cs.lastNumber
-	if cs.route == nil || cs.route.confirms(c.request.Op) {
-		c.sentAt = time.Now()
-	}
 	switch cs.pending[cs.lastNumber] = c; {
 	case cs.err != nil:
 		cs.answerLocked(c, protocol.Reply{Err: cs.endedLocked(c.request)})
 	case cs.route != nil:
-		cs.route.outbox.Add(c.request)
-		c.request.IsRepeat = true
+		cs.route.outbox.Add(c.sendBy(cs.route))
 	}
 }
 
@@ -348,7 +366,7 @@ func (cs *calls) deliver(r *route, reply protocol.Reply) {
 	switch {
 	case r != cs.route:
 	case c != nil:
-		if r.confirms(c.request.Op) && c.sentAt.After(cs.confirmedAt) {
+		if c.sentAt.After(cs.confirmedAt) {
 			cs.confirmedAt = c.sentAt
 		}
 		cs.answerLocked(c, reply)
@@ -367,6 +385,8 @@ func (cs *calls) answerLocked(c *call, reply protocol.Reply) {
 	}
 	if c.err = reply.Err; c.done != nil {
 		close(c.done)
+	} else {
+		cs.spare = c
 	}
 	if c.request.Op == protocol.Release || c.request.Op == protocol.Complete {
 		cs.settled.Notify()

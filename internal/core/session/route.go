@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/relbus/relbus/internal/core/session/keeper"
 	"github.com/relbus/relbus/internal/core/session/mailbox"
@@ -22,9 +23,12 @@ func newRoute(isLocal bool) *route {
 	return &route{outbox: mailbox.NewOutbox[protocol.Request](), isLocal: isLocal}
 }
 
-// confirms reports whether the answer to a request shows that the broker still knows the keeper.
-func (r *route) confirms(op protocol.Op) bool {
-	return !r.isLocal || op == protocol.Ping || op == protocol.Complete
+// stamp returns the time now if the answer to a request will show that the broker still knows the keeper, or else zero.
+func (r *route) stamp(op protocol.Op) time.Time {
+	if r.isLocal && op != protocol.Ping && op != protocol.Complete {
+		return time.Time{}
+	}
+	return time.Now()
 }
 
 // push sees to it that the requests in the outbox go out, and never blocks. A local keeper that is

@@ -2,7 +2,6 @@ package syncx
 
 import (
 	"math/rand/v2"
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -25,29 +24,23 @@ func Signal(wake chan<- struct{}) {
 }
 
 // Broadcast wakes any number of waiters. The zero value is ready for use.
-type Broadcast struct {
-	mu   sync.Mutex
-	next chan struct{}
-}
+type Broadcast struct{ next atomic.Pointer[chan struct{}] }
 
 // Next returns a channel that the next Notify closes. Call it before looking at
 // the state that you will wait on, or a change in between is missed.
 func (b *Broadcast) Next() <-chan struct{} {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.next == nil {
-		b.next = make(chan struct{})
+	for {
+		if next := b.next.Load(); next != nil {
+			return *next
+		}
+		b.next.CompareAndSwap(nil, new(make(chan struct{})))
 	}
-	return b.next
 }
 
-// Notify wakes all who have called Next.
+// Notify wakes all who have called Next. If nobody has, it writes nothing, which is what makes it cheap on a busy path.
 func (b *Broadcast) Notify() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.next != nil {
-		close(b.next)
-		b.next = nil
+	if next := b.next.Load(); next != nil && b.next.CompareAndSwap(next, nil) {
+		close(*next)
 	}
 }
 

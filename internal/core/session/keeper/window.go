@@ -135,17 +135,17 @@ func (w *window) admit(ctx context.Context) (arrivals []arrival, taken int, err 
 	)
 	arrivals = make([]arrival, 0, len(deliveries))
 	for _, d := range deliveries {
-		verdict := admission.Verdict{Copies: []*broker.Message{d.Message}}
+		s, before, copies := d.slot, len(arrivals), []*broker.Message{d.Message}
 		if admission.IsNeeded(settings, d.Message) {
-			if verdict, err = w.Gate.Admit(ctx, w.ref, d.Message, arrived); err != nil {
+			verdict, err := w.Gate.Admit(ctx, w.ref, d.Message, arrived)
+			if err != nil {
 				return nil, 0, err
 			}
+			if copies = verdict.Copies; verdict.RuleFailure != nil {
+				dead = append(dead, deadLetter{s, d.Message, wire.ReasonRuleFailed, verdict.RuleFailure.Error()})
+			}
 		}
-		s, before := d.slot, len(arrivals)
-		if verdict.RuleFailure != nil {
-			dead = append(dead, deadLetter{s, d.Message, wire.ReasonRuleFailed, verdict.RuleFailure.Error()})
-		}
-		for _, m := range verdict.Copies {
+		for _, m := range copies {
 			if id, ok := wire.Text(m, filter.SessionID); ok {
 				arrivals = append(arrivals, arrival{id, newWindowEntry(s, m), wire.Returns(d.Message), d.isRedelivered})
 			} else {
