@@ -25,8 +25,6 @@ type calls struct {
 	lastNumber uint64
 	pending    map[uint64]*call
 	locks      map[uint64]*lock
-	// spare is an answered call that nobody waited for, or nil.
-	spare *call
 	// route leads to the keeper, and is nil while none is known.
 	route *route
 	// confirmedAt is the latest time at which the keeper is known to have been one.
@@ -47,6 +45,9 @@ type call struct {
 	err   error
 }
 
+// spareCalls has blank calls for tellLocked.
+var spareCalls = sync.Pool{New: func() any { return &call{} }}
+
 // lock is a session's lock, or the wait for one. The mutex of calls guards all but number and wake.
 type lock struct {
 	number uint64
@@ -55,7 +56,8 @@ type lock struct {
 	// holder is told once err is set or until has passed. It is nil before the lock has begun, and once it is released.
 	holder *Session
 	id     string
-	until  time.Time
+	// until is the end of the lock, or of the wait for it.
+	until time.Time
 	// inbox has the messages that the receiver has yet to take, and out the sequence numbers of all that are not known to be completed.
 	inbox []broker.Delivery
 	out   []int64
@@ -148,12 +150,14 @@ func (c *call) wait(ctx context.Context) error {
 	}
 }
 
-// accept asks for a lock. Release it, even if it is never granted.
-func (cs *calls) accept(r protocol.Request) *lock {
+// accept asks for a lock, and takes errNoneFree for the answer at a deadline that is not zero. Release the lock, even if it is never granted.
+func (cs *calls) accept(r protocol.Request, deadline time.Time) *lock {
+	l := &lock{wake: make(chan struct{}, 1), until: deadline}
 	cs.mu.Lock()
 	defer cs.unlockAndPush()
-	l := &lock{number: cs.lastNumber + 1, asking: cs.lastNumber + 1, wake: make(chan struct{}, 1)}
+	l.number, l.asking = cs.lastNumber+1, cs.lastNumber+1
 	cs.locks[l.number] = l
+	cs.expiry.Set(deadline)
 	cs.tellLocked(r)
 	return l
 }
@@ -162,7 +166,7 @@ func (cs *calls) accept(r protocol.Request) *lock {
 func (cs *calls) answer(l *lock) (isAnswered bool, refusal error) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	return l.asking == 0, l.refusal
+	return l.asking == 0 || l.refusal != nil, l.refusal
 }
 
 // begin gives a granted lock its holder and its end.
@@ -175,7 +179,7 @@ func (cs *calls) begin(l *lock, holder *Session, until time.Time) {
 	cs.expiry.Set(until)
 }
 
-// expire tells the holders whose time is up.
+// expire tells the holders, and those who wait for a lock, whose time is up.
 func (cs *calls) expire() {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
@@ -183,11 +187,14 @@ func (cs *calls) expire() {
 	now := time.Now()
 	for _, l := range cs.locks {
 		switch {
-		case l.holder == nil:
+		case l.until.IsZero():
 		case now.Before(l.until):
 			cs.expiry.Set(l.until)
-		default:
+		case l.holder != nil:
 			l.holder.lose()
+		case l.asking == l.number:
+			l.refusal = errNoneFree
+			syncx.Signal(l.wake)
 		}
 	}
 }
@@ -271,11 +278,12 @@ func (cs *calls) want(l *lock, n int, yields bool) (err error) {
 
 // complete has a message acked.
 func (cs *calls) complete(l *lock, sequence int64) error {
+	c := &call{request: protocol.Request{Op: protocol.Complete, Lock: l.number, Sequences: []int64{sequence}}, done: make(chan struct{})}
 	cs.mu.Lock()
 	defer cs.unlockAndPush()
 	if l.err == nil {
-		l.lastComplete = &call{request: protocol.Request{Op: protocol.Complete, Lock: l.number, Sequences: []int64{sequence}}, done: make(chan struct{})}
-		cs.sendLocked(l.lastComplete)
+		l.lastComplete = c
+		cs.sendLocked(c)
 	}
 	return l.err
 }
@@ -331,11 +339,8 @@ func (cs *calls) awaitSettled(ctx context.Context) {
 
 // tellLocked is sendLocked for a request whose answer goes to its lock alone. So nobody keeps the call, and it can serve again.
 func (cs *calls) tellLocked(r protocol.Request) {
-	c := cs.spare
-	if c == nil {
-		c = &call{}
-	}
-	*c, cs.spare = call{request: r}, nil
+	c, _ := spareCalls.Get().(*call)
+	c.request = r
 	cs.sendLocked(c)
 }
 
@@ -383,13 +388,14 @@ func (cs *calls) answerLocked(c *call, reply protocol.Reply) {
 	if c.reply != nil {
 		*c.reply = reply
 	}
+	if c.request.Op == protocol.Release || c.request.Op == protocol.Complete {
+		cs.settled.Notify()
+	}
 	if c.err = reply.Err; c.done != nil {
 		close(c.done)
 	} else {
-		cs.spare = c
-	}
-	if c.request.Op == protocol.Release || c.request.Op == protocol.Complete {
-		cs.settled.Notify()
+		*c = call{}
+		spareCalls.Put(c)
 	}
 }
 

@@ -114,8 +114,8 @@ func (s *Service) accept(ctx context.Context, ref mapping.Ref, r protocol.Reques
 		if err != nil {
 			return err
 		}
-		l := st.member.calls.accept(r)
-		if err = s.awaitGrant(ctx, st.member, l, deadline); err == nil {
+		l := st.member.calls.accept(r, deadline)
+		if err = s.awaitGrant(ctx, st.member, l); err == nil {
 			err = st.member.calls.confirm(ctx)
 		}
 		if err != nil {
@@ -129,22 +129,17 @@ func (s *Service) accept(ctx context.Context, ref mapping.Ref, r protocol.Reques
 	return session, err
 }
 
-func (s *Service) awaitGrant(ctx context.Context, m *member, l *lock, deadline time.Time) error {
+func (s *Service) awaitGrant(ctx context.Context, m *member, l *lock) error {
 	for {
 		if isAnswered, refusal := m.calls.answer(l); isAnswered {
 			return refusal
 		}
-		var timeUp, keepAlive <-chan time.Time
-		if !deadline.IsZero() {
-			timeUp = time.After(time.Until(deadline))
-		}
+		var keepAlive <-chan time.Time
 		if interval := s.deps.Receivers.KeepAliveEvery(m.ref); interval > 0 {
 			keepAlive = time.After(interval)
 		}
 		select {
 		case <-l.wake:
-		case <-timeUp:
-			return errNoneFree
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-s.tr.Tasks.UntilClosing().Done():
