@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -257,5 +258,21 @@ func TestAThousandSessions(t *testing.T) {
 		for i := range sessions {
 			f.equal([]any{i, got[fmt.Sprint(i)]}, []any{i, "012"})
 		}
+	})
+}
+
+func TestEachAcceptGivesUpAfterItsOwnMinute(t *testing.T) {
+	runOn(t, offlineBackends, true, func(t *testing.T, f *fixture) {
+		f.queue(withSessions)
+		f.ok(eachAtOnce([]string{"0s", "20s", "70s"}, func(late string) error {
+			pause, _ := time.ParseDuration(late)
+			time.Sleep(pause)
+			began := time.Now()
+			_, err := f.AcceptNextSessionForQueue(t.Context(), "q", nil)
+			if took := time.Since(began); took != time.Minute || !strings.Contains(fmt.Sprint(err), "no free session") {
+				return fmt.Errorf("the accept at %s ended after %v: %w", late, took, err)
+			}
+			return nil
+		}))
 	})
 }

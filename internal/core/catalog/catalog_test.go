@@ -98,6 +98,23 @@ func TestForwardersFollowTheRecords(t *testing.T) {
 	}
 }
 
+func TestAFollowerSeesEachChange(t *testing.T) {
+	c, ref := newOffline(t), mapping.QueueRef("q")
+	follower := c.Follow(ref)
+	expect := func(err error, want string) {
+		t.Helper()
+		if e := follower.Entry(); err != nil || e.Ref != ref || e.Settings.ForwardTo != want {
+			t.Fatalf("got %+v and %v, want it forwarded to %q", e, err, want)
+		}
+	}
+	expect(nil, "")
+	expect(c.Write(t.Context(), NewRecord(mapping.Queue{Name: "q", Settings: mapping.Settings{ForwardTo: "x"}}.Definition(), 1)), "x")
+	checkpoint, err := c.save()
+	expect(err, "x")
+	expect(c.Delete(t.Context(), ref), "")
+	expect(c.restore(checkpoint), "x")
+}
+
 // Brokers hold checkpoints with a state like this. It must open for ever, so never edit it.
 const savedV2 = `[{"record":{"v":1,"kind":"subscription","topic":"t","name":"s","at":16384000,"settings":{"forwardTo":"q"},"rules":[{"name":"a","type":"all"}]},` +
 	`"created":946684800001,"evaluates":true,"firstRules":4096000,"lastRules":8192000},` +
