@@ -125,7 +125,10 @@ func (p *Peer) handleOwner(t *table, o *owner, r protocol.Request) {
 	case protocol.Amend:
 		amended := p.amend(t, o, r.Messages)
 		p.answerLater(r, func(ctx context.Context, _ protocol.Request) (protocol.Reply, error) {
-			return protocol.Reply{}, k.awaitParking(ctx, amended, func(e *entry) bool { return e.mustPark })
+			if err := k.awaitParking(ctx, amended, func(e *entry) bool { return e.mustPark }); err != nil {
+				return protocol.Reply{}, err
+			}
+			return protocol.Reply{}, k.flushAcks(ctx) // If the originals came again, the next keeper would drop the changed copies for them.
 		})
 	case protocol.Gather:
 		p.answerLater(r, survey{k, s}.gatherOne)
