@@ -19,7 +19,7 @@ type entityConsumer struct {
 	receivers int
 }
 
-// init makes a zero consumer ready, wherever that lies.
+// init makes a zero consumer ready. It works in place, since the parts point to each other.
 func (c *entityConsumer) init(service *Service, from origin, wake chan struct{}) {
 	c.service, c.origin = service, from
 	o, inv := &c.origin, &c.inventory

@@ -27,6 +27,8 @@ type calls struct {
 	locks      map[uint64]*lock
 	// route leads to the keeper, and is nil while none is known.
 	route *route
+	// unpushed is the route whose outbox has got a request since mu was locked, or nil.
+	unpushed *route
 	// confirmedAt is the latest time at which the keeper is known to have been one.
 	confirmedAt time.Time
 	// expiry rings when the time of a lock may be up.
@@ -260,6 +262,7 @@ func (cs *calls) take(l *lock, into []broker.Delivery) ([]broker.Delivery, error
 // want asks for more messages, unless some are there or on their way. It returns ErrYield only to one who yields.
 func (cs *calls) want(l *lock, n int, yields bool) (err error) {
 	cs.mu.Lock()
+	defer cs.unlockAndPush()
 	switch {
 	case len(l.inbox) > 0, l.asking != 0, l.err != nil:
 	case l.refusal != nil:
@@ -269,10 +272,7 @@ func (cs *calls) want(l *lock, n int, yields bool) (err error) {
 	default:
 		l.asking = cs.lastNumber + 1
 		cs.tellLocked(protocol.Request{Op: protocol.More, Lock: l.number, Count: n, Yields: yields})
-		defer cs.unlockAndPush()
-		return l.err
 	}
-	defer cs.mu.Unlock()
 	return cmp.Or(l.err, err)
 }
 
@@ -353,12 +353,14 @@ func (cs *calls) sendLocked(c *call) {
 		cs.answerLocked(c, protocol.Reply{Err: cs.endedLocked(c.request)})
 	case cs.route != nil:
 		cs.route.outbox.Add(c.sendBy(cs.route))
+		cs.unpushed = cs.route
 	}
 }
 
 // unlockAndPush does so in this order, since a local keeper answers from within the push.
 func (cs *calls) unlockAndPush() {
-	r := cs.route
+	r := cs.unpushed
+	cs.unpushed = nil
 	cs.mu.Unlock()
 	r.push()
 }
