@@ -61,7 +61,8 @@ func TestChaosInFull(t *testing.T) {
 	})
 }
 
-// lockOnALostNode kills the node of a session's owner, whose lock the cluster then keeps until that node is back.
+// lockOnALostNode kills the node of a session's owner, and later that of the next. The cluster
+// counts their consumers, and on Khepri keeps their locks, until the node is back.
 func lockOnALostNode(t *testing.T, nodes []*testbroker.Node) {
 	vhost := testbroker.VHostOn(t, nodes[0].URL())
 	host := func(node int) string { return testbroker.Endpoint(t, nodes[node].URL()).Hosts[0] }
@@ -75,23 +76,32 @@ func lockOnALostNode(t *testing.T, nodes []*testbroker.Node) {
 	restart := sync.OnceFunc(nodes[1].Start)
 	defer restart()
 
-	var session *servicebus.SessionReceiver
-	second.until("the session has a new owner", func() bool {
-		var err error
-		if session, err = second.AcceptNextSessionForQueue(second.within(10*time.Second), "q", nil); err != nil {
-			t.Log(err)
-		}
-		return err == nil
-	})
-	second.holds(session, "work")
+	takeOver := func(f *fixture) (session *servicebus.SessionReceiver) {
+		f.until("the session has a new owner", func() bool {
+			var err error
+			if session, err = f.AcceptNextSessionForQueue(f.within(10*time.Second), "q", nil); err != nil {
+				t.Log(err)
+			}
+			return err == nil
+		})
+		f.holds(session, "work")
+		return session
+	}
+	session := takeOver(second)
 	for range 2 { // While the node is down, and once it has freed the lock's first queue.
 		_, err := third.AcceptSessionForQueue(third.ctx, "q", "s", nil)
 		third.fails(err, "locked by another receiver")
 		second.ok(session.RenewSessionLock(second.ctx, nil))
 		restart()
 	}
-	second.ok(session.Close(second.ctx))
-	third.accept("s")
+
+	// The next keeper gets the lock's first queue, so only the dead spare shows that a node is down.
+	second.send("q", inSession("s", "work")...)
+	second.receiveOne(session)
+	time.Sleep(time.Second)
+	nodes[0].Kill()
+	defer nodes[0].Start()
+	takeOver(third)
 }
 
 // heldWhileTheLeaderDies completes messages while their queue elects a leader. Cancelling

@@ -17,7 +17,9 @@ type Lock struct {
 	conn  broker.Conn
 	queue string
 	// answered is closed once conn's declaration is no longer under way.
-	answered chan struct{}
+	answered    chan struct{}
+	acquiredAt  time.Time
+	isInherited bool
 }
 
 // Lost is closed when the lock has gone with its connection.
@@ -27,7 +29,10 @@ func (l *Lock) Lost() <-chan struct{} { return l.conn.Done() }
 func (l *Lock) IsLost() bool { return IsGone(l.conn) }
 
 // IsInherited reports whether an earlier holder's node is down.
-func (l *Lock) IsInherited() bool { return l.queue != l.name }
+func (l *Lock) IsInherited() bool { return l.isInherited }
+
+// Age is how long it has been held.
+func (l *Lock) Age() time.Duration { return time.Since(l.acquiredAt) }
 
 // Version is that of the broker in which the lock is held.
 func (l *Lock) Version() broker.Version { return l.conn.Version() }

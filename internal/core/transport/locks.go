@@ -57,8 +57,11 @@ func (ls *Locks) TryAcquire(ctx context.Context, name string, quietly bool) (*Lo
 	}
 	for i, queue := range queues {
 		declared, err := ls.tryDeclare(ctx, l, queue, quietly)
-		if declared && !ls.isAnyAlive(ctx, slices.Delete(queues, i, i+1)) {
-			return l, nil
+		if declared {
+			if alive, dead := ls.survey(ctx, slices.Delete(queues, i, i+1)); !alive {
+				l.acquiredAt, l.isInherited = time.Now(), dead || i > 0
+				return l, nil
+			}
 		}
 		if declared || err != nil || !ls.isDead(ctx, queue) {
 			l.Release(ctx)
@@ -85,17 +88,19 @@ func (ls *Locks) tryDeclare(ctx context.Context, l *Lock, queue string, quietly 
 	return err == nil, buserr.Ignore(err, broker.CodeLocked)
 }
 
-// isAnyAlive takes a queue of which nothing can be found out for absent, or a user who may not probe could have no lock.
-func (ls *Locks) isAnyAlive(ctx context.Context, queues []string) bool {
+// survey reports whether any of a lock's queues is alive, and if not, whether any is dead. It takes
+// a queue of which nothing can be found out for absent, or a user who may not probe could have no lock.
+func (ls *Locks) survey(ctx context.Context, queues []string) (anyAlive, anyDead bool) {
 	if len(queues) == 0 {
-		return false
+		return false, false
 	}
 	for i, answer := range ls.publisher.probe(ctx, queues...) {
 		if answer == probeTaken || answer == probeRefused && !ls.isDead(ctx, queues[i]) {
-			return true
+			return true, false
 		}
+		anyDead = anyDead || answer == probeRefused
 	}
-	return false
+	return false, anyDead
 }
 
 // isDead reports whether a lock's queue is on a node that is down. Such a queue refuses

@@ -10,6 +10,7 @@ import (
 	"github.com/relbus/relbus/internal/core/buserr"
 	"github.com/relbus/relbus/internal/core/catalog"
 	"github.com/relbus/relbus/internal/core/dlq"
+	"github.com/relbus/relbus/internal/core/names"
 	"github.com/relbus/relbus/internal/core/policies"
 	"github.com/relbus/relbus/internal/core/session/protocol"
 	"github.com/relbus/relbus/internal/core/shelf"
@@ -18,8 +19,12 @@ import (
 	"github.com/relbus/relbus/mapping"
 )
 
-// releaseTimeout is how long a queue gets to take back the messages of its last consumer.
-const releaseTimeout = 30 * time.Second
+const (
+	// releaseTimeout is how long a queue gets to take back the messages of its last consumer.
+	releaseTimeout = 30 * time.Second
+	// absenceTimeout is how long a client that is on the roster, and does not attach, has before its node is taken to be down.
+	absenceTimeout = 10 * time.Second
+)
 
 // Deps are the parts that a Keeper stands on.
 type Deps struct {
@@ -38,46 +43,55 @@ type entity struct {
 	// queue is the entity's own.
 	queue    string
 	settings *catalog.Follower
-	// lock makes its holder the keeper, which this one has been since the time given.
-	lock  *transport.Lock
-	since time.Time
+	// lock makes its holder the keeper.
+	lock *transport.Lock
+	// attached counts the clients that the keeper has heard from.
+	attached func() int
 }
 
-// awaitRelease waits until a queue has no consumer, and says how many messages it then has.
+// countAbsent says how many of the clients on the roster have not attached, if the roster answers.
+func (e *entity) countAbsent(ctx context.Context) (absent int, answered bool, err error) {
+	stats, answered, err := e.tr.Objects.TimedStat(ctx, names.Roster(e.queue), !e.tr.IsOffline())
+	return stats.Consumers - e.attached(), answered, err
+}
+
+// awaitRelease waits until a queue has no consumer that may hold messages.
 // The broker may free a dead client's lock before it has taken back that client's messages.
-func (e *entity) awaitRelease(ctx context.Context, queue string, lock *transport.Lock) (exists bool, ready int, err error) {
+func (e *entity) awaitRelease(ctx context.Context, queue string, lock *transport.Lock) (shelf.Backlog, error) {
 	for start, pause := time.Now(), time.Millisecond; ; pause = min(2*pause, syncx.MaxPoll) {
 		stats, answered, err := e.tr.Objects.TimedStat(ctx, queue, !e.tr.IsOffline())
-		isStale := countsDead(lock) && time.Since(e.since) > protocol.Grace
+		countsDead := e.countsDead(ctx, lock)
 		switch {
 		case buserr.IsMissing(err):
-			return false, 0, nil
-		case err != nil, answered && (stats.Consumers == 0 || isStale):
-			return true, stats.Ready, err
+			return shelf.Backlog{Queue: queue}, nil
+		case err != nil, answered && (stats.Consumers == 0 || countsDead && lock.Age() > protocol.Grace):
+			return shelf.Backlog{Queue: queue, Exists: true, Ready: stats.Ready, CountsDead: countsDead}, err
 		case time.Since(start) > releaseTimeout:
-			return true, 0, fmt.Errorf("%w: queue %q has no leader, or a consumer that is not relbus's keeper: stop that", broker.ErrUnavailable, queue)
+			return shelf.Backlog{}, fmt.Errorf("%w: queue %q has no leader, or a consumer that is not relbus's keeper: stop that", broker.ErrUnavailable, queue)
 		}
 		if err := e.tr.Tasks.Sleep(ctx, pause); err != nil {
-			return true, 0, err
+			return shelf.Backlog{}, err
 		}
 	}
 }
 
-// countsDead reports whether queues may count the consumers of a node that is down. A quorum queue
-// goes on doing so, and before RabbitMQ 4.3 it takes their messages back at once.
-func countsDead(lock *transport.Lock) bool {
-	return lock.IsInherited() && !lock.Version().AtLeast(broker.Version{4, 3})
-}
-
-// awaitBacklog waits until the last keeper has let go of a queue.
-func (e *entity) awaitBacklog(ctx context.Context, queue string) (shelf.Backlog, error) {
-	exists, ready, err := e.awaitRelease(ctx, queue, e.lock)
-	return shelf.Backlog{Queue: queue, Exists: exists, Ready: ready, CountsDead: countsDead(e.lock)}, err
+// countsDead reports whether queues may count the consumers of a node that is down. A quorum
+// queue goes on doing so, and before RabbitMQ 4.3 it takes their messages back at once.
+//
+// A cluster on Khepri shows such a node by a dead queue of the lock. One on Mnesia deletes that,
+// and all that is left to see is that the roster, too, counts a consumer who never speaks.
+func (e *entity) countsDead(ctx context.Context, lock *transport.Lock) bool {
+	isDown := lock.IsInherited()
+	if !isDown && lock == e.lock && lock.Age() > absenceTimeout { // The holders of the first release's locks are on no roster.
+		absent, answered, _ := e.countAbsent(ctx) // If it does not answer, it is asked again.
+		isDown = answered && absent > 0
+	}
+	return isDown && !lock.Version().AtLeast(broker.Version{4, 3})
 }
 
 // load gives a shelf its queue's messages.
 func (e *entity) load(ctx context.Context, s *shelf.Shelf, queue string) (exists bool, err error) {
-	backlog, err := e.awaitBacklog(ctx, queue)
+	backlog, err := e.awaitRelease(ctx, queue, e.lock)
 	if err == nil {
 		err = s.Load(ctx, backlog)
 	}

@@ -71,7 +71,7 @@ type pendingReply struct {
 
 // New returns the Keeper for a client that has just got the entity's keeper lock.
 func New(deps Deps, ref mapping.Ref, lock *transport.Lock) *Keeper {
-	e := &entity{Deps: deps, tr: deps.Transport, ref: ref, queue: ref.Queue(), settings: deps.Catalog.Follow(ref), lock: lock, since: time.Now()}
+	e := &entity{Deps: deps, tr: deps.Transport, ref: ref, queue: ref.Queue(), settings: deps.Catalog.Follow(ref), lock: lock}
 	k := &Keeper{
 		entity: e, window: newWindow(e), states: newStates(e), table: newTable(),
 		parkWake: make(chan struct{}, 1), flushWake: make(chan struct{}, 1),
@@ -82,8 +82,14 @@ func New(deps Deps, ref mapping.Ref, lock *transport.Lock) *Keeper {
 		found.item, found.position, found.isSuspect = item, wire.Position(d.Message), wire.Attempts(d.Message) > 0
 		k.found = append(k.found, arrival{id, found, wire.Returns(d.Message), d.Redelivered})
 	}})
-	k.table.cached, k.alarm.Ring = k.parked.Cached, k.ring
+	k.table.cached, k.alarm.Ring, e.attached = k.parked.Cached, k.ring, k.countPeers
 	return k
+}
+
+func (k *Keeper) countPeers() int {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return len(k.table.peers)
 }
 
 // Start begins the term, which ends with ctx or at the first failure that the next keeper may not meet. Wait says why. Call Close after that.
@@ -131,7 +137,7 @@ func (k *Keeper) OpenedIn() time.Duration {
 
 // open takes over from the last keeper, and then serves.
 func (k *Keeper) open(ctx context.Context, spawn func(func(context.Context) error)) error {
-	backlog, err := k.awaitBacklog(ctx, k.queue)
+	backlog, err := k.awaitRelease(ctx, k.queue, k.lock)
 	if err != nil {
 		return err
 	}
@@ -171,12 +177,8 @@ func (k *Keeper) open(ctx context.Context, spawn func(func(context.Context) erro
 
 // awaitReclaims waits until every client on the roster has attached, or has had its time.
 func (k *Keeper) awaitReclaims(ctx context.Context) error {
-	for pause := time.Millisecond; time.Since(k.since) < protocol.Grace; pause = min(2*pause, syncx.MaxPoll) {
-		stats, answered, err := k.tr.Objects.TimedStat(ctx, names.Roster(k.queue), !k.tr.IsOffline())
-		k.mu.Lock()
-		attached := len(k.table.peers)
-		k.mu.Unlock()
-		if err != nil || answered && stats.Consumers <= attached {
+	for pause := time.Millisecond; k.lock.Age() < protocol.Grace; pause = min(2*pause, syncx.MaxPoll) {
+		if absent, answered, err := k.countAbsent(ctx); err != nil || answered && absent <= 0 {
 			return err
 		}
 		if err := k.tr.Tasks.Sleep(ctx, pause); err != nil {

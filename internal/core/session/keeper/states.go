@@ -253,7 +253,7 @@ func (s *states) close(ctx context.Context) {
 	if !isEmptied {
 		return
 	}
-	if exists, ready, err := s.awaitRelease(ctx, s.name, s.lock); exists && ready == 0 && err == nil {
+	if left, err := s.awaitRelease(ctx, s.name, s.lock); left.Exists && left.Ready == 0 && err == nil {
 		s.Store.Forget(s.name)
 		_ = s.lock.DeleteQueue(ctx, s.name) // If this fails, the next keeper tries again.
 	}

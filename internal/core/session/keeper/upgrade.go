@@ -225,7 +225,7 @@ func (u *upgrade) withRecord(ctx context.Context, d broker.Delivery) *broker.Mes
 
 // empty has store make each batch of a queue safe, and then deletes the queue, if it exists.
 func (u *upgrade) empty(ctx context.Context, queue string, lock *transport.Lock, store func([]broker.Delivery) error) error {
-	if exists, _, err := u.awaitRelease(ctx, queue, lock); !exists || err != nil {
+	if backlog, err := u.awaitRelease(ctx, queue, lock); !backlog.Exists || err != nil {
 		return err
 	}
 	if err := u.drain(ctx, queue, func(batch []broker.Delivery) ([]broker.Delivery, error) { return nil, store(batch) }); err != nil {
