@@ -76,32 +76,41 @@ func TestCompleteReportsAConnectionLostUnderIt(t *testing.T) {
 	})
 }
 
-// slowFlushes makes each round trip that confirms acks slow, and counts them.
-type slowFlushes struct {
+// beforeEachFlush has a client call hook before each round trip that confirms acks on a queue. The client must not have connected yet.
+func (f *fixture) beforeEachFlush(hook flushHook) {
+	transport.Intercept(core.BusOf(f.Client).Transport.Endpoint, func(conn broker.Conn) broker.Conn { return hookedConn{conn, hook} })
+}
+
+type flushHook func(ctx context.Context, queue string)
+
+type hookedConn struct {
 	broker.Conn
-	count *atomic.Int64
+	hook flushHook
 }
 
-type slowReader struct {
+type hookedReader struct {
 	broker.Reader
-	count *atomic.Int64
+	queue string
+	hook  flushHook
 }
 
-func (c slowFlushes) OpenReader(ctx context.Context, queue string, wake chan<- struct{}) (broker.Reader, error) {
+func (c hookedConn) OpenReader(ctx context.Context, queue string, wake chan<- struct{}) (broker.Reader, error) {
 	reader, err := c.Conn.OpenReader(ctx, queue, wake)
-	return slowReader{reader, c.count}, err
+	return hookedReader{reader, queue, c.hook}, err
 }
 
-func (r slowReader) Flush(ctx context.Context) error {
-	r.count.Add(1)
-	time.Sleep(silence)
+func (r hookedReader) Flush(ctx context.Context) error {
+	r.hook(ctx, r.queue)
 	return r.Reader.Flush(ctx)
 }
 
 func TestCompletesShareRoundTrips(t *testing.T) {
 	conform(t, func(t *testing.T, f *fixture) {
 		var flushes atomic.Int64
-		transport.Intercept(core.BusOf(f.Client).Transport.Endpoint, func(conn broker.Conn) broker.Conn { return slowFlushes{conn, &flushes} })
+		f.beforeEachFlush(func(context.Context, string) {
+			flushes.Add(1)
+			time.Sleep(silence)
+		})
 		r := f.queue(servicebus.Settings{}, numbered(10_000)...)
 		messages := f.receive(r, 10_000)
 		before := flushes.Load()

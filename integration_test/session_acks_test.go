@@ -6,45 +6,21 @@ import (
 	"testing"
 	"time"
 
-	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core"
 	"github.com/relbus/relbus/internal/core/catalog"
-	"github.com/relbus/relbus/internal/core/transport"
 	"github.com/relbus/relbus/servicebus"
 )
-
-// stallingConn never answers the next flush of a reader on "q", once stalls is set.
-type stallingConn struct {
-	broker.Conn
-	stalls *atomic.Bool
-}
-
-type stallingReader struct {
-	broker.Reader
-	stalls *atomic.Bool
-}
-
-func (c stallingConn) OpenReader(ctx context.Context, queue string, wake chan<- struct{}) (broker.Reader, error) {
-	r, err := c.Conn.OpenReader(ctx, queue, wake)
-	if err != nil || queue != "q" {
-		return r, err
-	}
-	return stallingReader{r, c.stalls}, nil
-}
-
-func (r stallingReader) Flush(ctx context.Context) error {
-	if r.stalls.Swap(false) {
-		<-ctx.Done()
-	}
-	return r.Reader.Flush(ctx)
-}
 
 // holdBackAnAck returns a keeper that has completed "a" and "b" of three messages. The flush of the first ack has stalled, and the second waits for the next.
 func holdBackAnAck(f *fixture) (*fixture, *servicebus.SessionReceiver) {
 	f.queue(withSessions)
 	f.send("q", inSession("s", "a", "b", "c")...)
 	keeper, stalls := f.elsewhere(), &atomic.Bool{}
-	transport.Intercept(core.BusOf(keeper.Client).Transport.Endpoint, func(conn broker.Conn) broker.Conn { return stallingConn{conn, stalls} })
+	keeper.beforeEachFlush(func(ctx context.Context, queue string) {
+		if queue == "q" && stalls.Swap(false) {
+			<-ctx.Done()
+		}
+	})
 	s, err := keeper.AcceptSessionForQueue(f.ctx, "q", "s", &servicebus.SessionReceiverOptions{CompleteWithoutWaiting: true})
 	f.ok(err)
 	held := keeper.receive(s, 2)
