@@ -110,9 +110,20 @@ func (b *tab) eval(function string, args ...any) string {
 // loading runs an action that leads to another page, and waits for that.
 func (b *tab) loading(action func()) {
 	b.t.Helper()
-	// The mark has a value of its own, since the back button may bring back a page that was marked earlier.
-	mark := b.eval(`() => window.mark = String(Math.random())`)
+	mark := b.mark()
 	action()
+	b.leaves(mark)
+}
+
+// mark marks the page. Each mark differs, since the back button may bring back a page that was marked earlier.
+func (b *tab) mark() string {
+	b.t.Helper()
+	return b.eval(`() => window.mark = String(Math.random())`)
+}
+
+// leaves waits until a page without the mark has loaded.
+func (b *tab) leaves(mark string) {
+	b.t.Helper()
 	b.until("the next page", `mark => window.mark !== mark && document.readyState === "complete"`, mark)
 }
 
@@ -122,21 +133,32 @@ func (b *tab) visit(path string) {
 	b.loading(func() { must(b.t, b.page.Timeout(patience).Navigate(b.origin+path)) })
 }
 
-// follow clicks a link or a button that leads to another page.
+// follow clicks a link or a button that leads to another page. The browser may leave the page before it has
+// sent the script's result, and the script then runs again. The mark keeps it from clicking on the next page too.
 func (b *tab) follow(selector string) {
 	b.t.Helper()
-	b.loading(func() { b.click(selector) })
+	mark := b.mark()
+	b.until(selector, `(s, mark) => window.mark !== mark || (`+clickScript+`)(s)`, selector, mark)
+	b.leaves(mark)
 }
 
+// back presses the browser's back button. A script that went back might lose its result, as in follow.
 func (b *tab) back() {
 	b.t.Helper()
-	b.loading(func() { b.eval(`() => history.back()`) })
+	page := b.page.Timeout(patience)
+	history, err := page.GetNavigationHistory()
+	must(b.t, err)
+	previous := proto.PageNavigateToHistoryEntry{EntryID: history.Entries[history.CurrentIndex-1].ID}
+	b.loading(func() { must(b.t, previous.Call(page)) })
 }
 
-// click clicks what is visible. It finds and clicks in one step, as a live part may be replaced between two.
+// clickScript finds and clicks in one step, as a live part may be replaced between two.
+const clickScript = `s => { const e = document.querySelector(s); return !!e?.checkVisibility() && !e.disabled && (e.click(), true) }`
+
+// click clicks what is visible, and stays on the page.
 func (b *tab) click(selector string) {
 	b.t.Helper()
-	b.until(selector, `s => { const e = document.querySelector(s); return !!e?.checkVisibility() && !e.disabled && (e.click(), true) }`, selector)
+	b.until(selector, clickScript, selector)
 }
 
 // fill sets a visible input, text area or select, by its name.
