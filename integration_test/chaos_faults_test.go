@@ -110,9 +110,9 @@ func (r *chaosRun) eachProxy(do func(*testbroker.Proxy)) {
 	}
 }
 
-// plainURL leads a plain AMQP client to the run's virtual host on one node.
-func (r *chaosRun) plainURL(node *testbroker.Node) string {
-	return "amqp://guest:guest@" + testbroker.Endpoint(r.t, node.URL()).Hosts[0] + "/" + testbroker.Endpoint(r.t, r.url).VHost
+// plainURL leads a plain AMQP client to the fixture's virtual host on one node.
+func (f *fixture) plainURL(node *testbroker.Node) string {
+	return "amqp://guest:guest@" + testbroker.Endpoint(f.t, node.URL()).Hosts[0] + "/" + testbroker.Endpoint(f.t, f.url).VHost
 }
 
 // leader is the node that leads the queue "jobs".

@@ -1,6 +1,7 @@
 package integration_test
 
 import (
+	"context"
 	"os"
 	"slices"
 	"strconv"
@@ -14,6 +15,9 @@ import (
 )
 
 // docs/faults.md describes the method.
+
+// chaosResume is how soon work must go on after a fault in the full run.
+const chaosResume = 5 * time.Second
 
 var chaosNodeOptions = testbroker.Options{Plugins: []string{"rabbitmq_consistent_hash_exchange"}}
 
@@ -36,7 +40,7 @@ func TestChaosInFull(t *testing.T) {
 	plan := func(inboxes []string, rate, messages int, faults ...[]chaosFault) chaosPlan {
 		return chaosPlan{
 			chaosJob: chaosJob{Inboxes: inboxes, Rate: rate, HasSessions: true}, features: chaosFeatures, messages: messages, faults: slices.Concat(faults...),
-			resume: 5 * time.Second, overrun: time.Second, patience: 4 * time.Minute,
+			resume: chaosResume, overrun: time.Second, patience: 4 * time.Minute,
 		}
 	}
 	t.Run("OneNode", func(t *testing.T) {
@@ -57,6 +61,7 @@ func TestChaosInFull(t *testing.T) {
 		t.Run("HeldWhileTheLeaderDies", func(t *testing.T) { heldWhileTheLeaderDies(t, nodes) })
 		t.Run("HeldOnALostNode", func(t *testing.T) { heldOnALostNode(t, nodes) })
 		t.Run("LockOnALostNode", func(t *testing.T) { lockOnALostNode(t, nodes) })
+		t.Run("FirstUseWithoutANode", func(t *testing.T) { firstUseWithoutANode(t, nodes) })
 		t.Run("QueueOnALostNode", func(t *testing.T) { queueOnALostNode(t, nodes) })
 	})
 }
@@ -102,6 +107,34 @@ func lockOnALostNode(t *testing.T, nodes []*testbroker.Node) {
 	nodes[0].Kill()
 	defer nodes[0].Start()
 	takeOver(third)
+}
+
+// firstUseWithoutANode makes queues while a node is down. The cluster then takes 5 s to delete a quorum
+// queue, and no call may sit that out for the trial queue that makes its new queues safe.
+func firstUseWithoutANode(t *testing.T, nodes []*testbroker.Node) {
+	f := newFixture(t, testbroker.VHostOn(t, nodes[0].URL()))
+	f.queue(withSessions)
+	nodes[2].Kill()
+	defer nodes[2].Start()
+	f.until("the elections are over", func() bool { return canConsume(f.plainURL(nodes[0]), []string{"q", "relbus.settings"}) })
+	f.send("q", inSession("s", "m")...)
+
+	var session *servicebus.SessionReceiver
+	q := &newQueue{client: f.Client, ledger: newChaosLedger(), inbox: chaosInbox{entity: servicebus.Queue{Name: "new"}}}
+	q.ledger.open(q.inbox)
+	for _, step := range []newQueueStep{
+		{"Ensure", q.ensure}, {"send", q.send}, {"schedule", q.schedule}, {"retry", q.retry}, {"deferral", q.deferOne},
+		{"session", func(context.Context) error { session = f.accept("s"); return nil }},
+		{"session state", func(ctx context.Context) error { return session.SetSessionState(ctx, []byte("state"), nil) }},
+	} {
+		start := time.Now()
+		f.ok(step.do(f.ctx))
+		took := time.Since(start).Round(time.Millisecond)
+		if t.Logf("the first %s took %v", step.name, took); took > chaosResume {
+			t.Errorf("the limit is %v", chaosResume)
+		}
+	}
+	f.until("no trial queue is left", func() bool { return !strings.Contains(strings.Join(f.objects(), " "), "relbus.trial") })
 }
 
 // heldWhileTheLeaderDies completes messages while their queue elects a leader. Cancelling

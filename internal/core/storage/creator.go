@@ -23,6 +23,8 @@ const (
 	RegistryDelay = 1200 * time.Millisecond
 	// LeaderTimeout is how long a queue gets to show that it has a leader. Two of these outlast an election.
 	LeaderTimeout = 4 * time.Second
+	// discardPatience is how long the deletion of a trial queue is waited for. A broker that was slow to declare it gets longer.
+	discardPatience = 500 * time.Millisecond
 	// unfinishedLife is how long a client takes a queue whose creation was cut short for its own to delete.
 	unfinishedLife = 5 * time.Minute
 )
@@ -97,14 +99,30 @@ func (c *Creator) WithTrialQueue(ctx context.Context, like string, use func(queu
 	}
 	// The work outlasts its caller and a lost connection, so that the queue is not left behind.
 	return c.tr.Tasks.FinishWithin(ctx, transport.RestartTimeout, func(ctx context.Context) error {
+		var declaring time.Duration
 		err := c.tr.Conns.Control.Do(ctx, func(conn broker.Conn) error {
+			start := time.Now()
 			_, err := conn.DeclareQueue(ctx, queue)
+			declaring = time.Since(start)
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		return cmp.Or(use(queue.Name), c.tr.Objects.DeleteQueue(ctx, queue.Name))
+		return cmp.Or(use(queue.Name), c.discard(ctx, queue.Name, discardPatience+2*declaring))
+	})
+}
+
+// discard deletes a trial queue, and waits for that no longer than patience. While a node is down, a cluster
+// spends 5 s on it, waiting for the queue's member there. It finishes without the client, or else the queue expires.
+func (c *Creator) discard(ctx context.Context, queue string, patience time.Duration) error {
+	return c.tr.Conns.Control.Do(ctx, func(conn broker.Conn) error {
+		waiting, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		if err := conn.DeleteQueue(waiting, queue); !buserr.IsBareContextError(err) {
+			return err
+		}
+		return ctx.Err()
 	})
 }
 
