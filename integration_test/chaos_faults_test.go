@@ -8,6 +8,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/relbus/relbus/internal/broker/management"
+	"github.com/relbus/relbus/internal/core/names"
 	"github.com/relbus/relbus/internal/testenv/testbroker"
 	"github.com/relbus/relbus/naming"
 )
@@ -130,13 +131,16 @@ func (r *chaosRun) leader() *testbroker.Node {
 	return r.nodes[i]
 }
 
-// awaitService returns when the surviving nodes let a plain AMQP client consume
-// from each inbox and from the settings stream. That is the broker's return.
+// awaitService returns when the surviving nodes let a plain AMQP client consume from each inbox and from each
+// stream. That is the broker's return. Any one of them can be out of reach for 5 s longer than the others.
 func (r *chaosRun) awaitService(killed *testbroker.Node) {
 	start := time.Now()
-	queues := []string{naming.Helper{Role: naming.RoleSettings}.String()}
+	queues := []string{names.Helper(naming.RoleSettings, "", ""), names.Helper(naming.RoleCancelled, "", "")}
 	for _, inbox := range r.inboxes {
 		queues = append(queues, inbox.entity.Definition().Queue())
+		if inbox.settings().DuplicateWindow > 0 {
+			queues = append(queues, names.Helper(naming.RoleSeen, "", inbox.target()))
+		}
 	}
 	for _, node := range r.nodes {
 		if node == killed {
