@@ -60,7 +60,7 @@ func (e *entity) countAbsent(ctx context.Context) (absent int, answered bool, er
 func (e *entity) awaitRelease(ctx context.Context, queue string, lock *transport.Lock) (shelf.Backlog, error) {
 	for start, pause := time.Now(), time.Millisecond; ; pause = min(2*pause, syncx.MaxPoll) {
 		stats, answered, err := e.tr.Objects.TimedStat(ctx, queue, !e.tr.IsOffline())
-		countsDead := e.countsDead(ctx, lock)
+		countsDead := e.countsDead(ctx, lock, stats.Consumers)
 		switch {
 		case buserr.IsMissing(err):
 			return shelf.Backlog{Queue: queue}, nil
@@ -80,9 +80,10 @@ func (e *entity) awaitRelease(ctx context.Context, queue string, lock *transport
 //
 // A cluster on Khepri shows such a node by a dead queue of the lock. One on Mnesia deletes that,
 // and all that is left to see is that the roster, too, counts a consumer who never speaks.
-func (e *entity) countsDead(ctx context.Context, lock *transport.Lock) bool {
+func (e *entity) countsDead(ctx context.Context, lock *transport.Lock, consumers int) bool {
 	isDown := lock.IsInherited()
-	if !isDown && lock == e.lock && lock.Age() > absenceTimeout { // The holders of the first release's locks are on no roster.
+	// The holders of the first release's locks are on no roster.
+	if !isDown && consumers > 0 && lock == e.lock && lock.Age() > absenceTimeout {
 		absent, answered, _ := e.countAbsent(ctx) // If it does not answer, it is asked again.
 		isDown = answered && absent > 0
 	}
