@@ -3,6 +3,7 @@ package rabbit
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -20,12 +21,31 @@ const (
 	emptyAfter = time.Second
 	// stalledAfter is how long a stream that must have a record gets.
 	stalledAfter = 10 * time.Second
+	never        = time.Duration(math.MaxInt64)
 )
 
+// errSilent ends a try at reading a stream whose consumer did not start in time. It has yielded no record.
+var errSilent = errors.New("the stream's consumer is silent")
+
+// ReadStream begins again on another channel if a consumer does not start. To start one, a channel sends a command
+// to the streams' coordinator. If an election loses that, the channel answers nothing for 30 s, not even a cancel.
 func (c *conn) ReadStream(ctx context.Context, stream string, from broker.Position, each func(int64, []byte)) (int64, error) {
 	if err := checkQueueName(stream); err != nil {
 		return from.Offset, err
 	}
+	// Each try gets longer than the one before, and the last has no limit, so that a broker that is only slow is read too.
+	for patience := 2 * emptyAfter; patience <= stalledAfter/2; patience += emptyAfter {
+		if next, err := c.tryReadStream(ctx, stream, from, each, patience); !errors.Is(err, errSilent) {
+			return next, err
+		}
+	}
+	return c.tryReadStream(ctx, stream, from, each, never)
+}
+
+func (c *conn) tryReadStream(ctx context.Context, stream string, from broker.Position, each func(int64, []byte), patience time.Duration) (int64, error) {
+	ctx, abandon := context.WithCancel(ctx)
+	defer abandon()
+	silence := time.NewTimer(never)
 	// The reading may outlast this call, so it hands its records over rather than call each.
 	records := make(chan record, streamWindow)
 	result := make(chan error, 1)
@@ -33,7 +53,10 @@ func (c *conn) ReadStream(ctx context.Context, stream string, from broker.Positi
 		result <- c.call(ctx, func(ch *channel) error {
 			// Closing is what clears the deliveries that were not acked.
 			defer func() { _ = ch.Close() }()
-			s := streamRead{channel: ch, stream: stream, out: records, next: from.Offset, end: cmp.Or(from.End, math.MaxInt64)}
+			s := streamRead{
+				channel: ch, stream: stream, out: records, next: from.Offset, end: cmp.Or(from.End, math.MaxInt64),
+				silence: silence, longestSilence: patience,
+			}
 			return s.read(ctx, from.Window)
 		})
 	})
@@ -54,6 +77,8 @@ func (c *conn) ReadStream(ctx context.Context, stream string, from broker.Positi
 				take(<-records)
 			}
 			return next, err
+		case <-silence.C:
+			return next, errSilent
 		}
 	}
 }
@@ -116,6 +141,9 @@ type streamRead struct {
 	out     chan<- record
 	// next is the first offset that is still wanted, and end the first that is not.
 	next, end int64
+	// In a read, silence runs from the start of each consumer to its first delivery, for up to longestSilence.
+	silence        *time.Timer
+	longestSilence time.Duration
 }
 
 func (s *streamRead) read(ctx context.Context, window int64) error {
@@ -139,6 +167,7 @@ func (s *streamRead) read(ctx context.Context, window int64) error {
 
 // lastChunk returns the stream's last records, or none if it is empty.
 func (s *streamRead) lastChunk(ctx context.Context) ([]record, error) {
+	s.silence.Reset(s.longestSilence)
 	deliveries, err := s.consume("last", "last", math.MaxUint16) // No chunk holds more.
 	if err != nil {
 		return nil, err
@@ -153,6 +182,7 @@ func (s *streamRead) lastChunk(ctx context.Context) ([]record, error) {
 		return nil, err
 	}
 	if ok {
+		s.silence.Stop()
 		r, err := s.recordOf(&first)
 		if err != nil {
 			return nil, err
@@ -160,6 +190,7 @@ func (s *streamRead) lastChunk(ctx context.Context) ([]record, error) {
 		tail = append(tail, r)
 	}
 	tail, err = s.cancel("last", deliveries, tail)
+	s.silence.Stop()
 	if err == nil && len(tail) == 0 && s.next > 0 {
 		err = s.stalled()
 	}
@@ -168,6 +199,7 @@ func (s *streamRead) lastChunk(ctx context.Context) ([]record, error) {
 
 // catchUp emits the records from s.next up to offset end. The stream has one at end or later.
 func (s *streamRead) catchUp(ctx context.Context, end int64) error {
+	s.silence.Reset(s.longestSilence)
 	// Records can be large, so the broker gets no credit for more than are wanted.
 	deliveries, err := s.consume("catch-up", s.next, int(min(end-s.next, streamWindow)))
 	if err != nil {
@@ -181,6 +213,7 @@ func (s *streamRead) catchUp(ctx context.Context, end int64) error {
 		if !ok {
 			return s.stalled()
 		}
+		s.silence.Stop()
 		r, err := s.recordOf(&d)
 		if err == nil {
 			err = s.emit(ctx, r)
