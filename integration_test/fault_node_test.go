@@ -29,6 +29,7 @@ func TestFaultOnAPrivateNode(t *testing.T) {
 	t.Run("OneWayUsers", func(t *testing.T) { faultOneWayUsers(faultOn(t, node, "quorum")) })
 	t.Run("MemoryAlarm", func(t *testing.T) { faultMemoryAlarm(faultOn(t, node, "quorum"), node) })
 	t.Run("StreamCommandLost", func(t *testing.T) { faultStreamCommandLost(faultOn(t, node, "quorum"), node) })
+	t.Run("OnlyHeartbeats", func(t *testing.T) { faultOnlyHeartbeats(t, node) })
 	t.Run("BrokerKilled", func(t *testing.T) {
 		sendQuorum, checkQuorum := faultBeforeKill(faultOn(t, node, "quorum"))
 		sendClassic, checkClassic := faultBeforeKill(faultOn(t, node, "classic"))

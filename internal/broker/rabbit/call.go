@@ -18,7 +18,11 @@ func (c *conn) await(ctx context.Context, f func() error, undo func()) error {
 		return err
 	}
 	result := make(chan error, 1)
-	if !c.spawn(func() { result <- f() }) {
+	if !c.spawn(func() {
+		c.socket.watchdog.roundTrips.Add(1)
+		defer c.socket.watchdog.roundTrips.Add(-1)
+		result <- f()
+	}) {
 		undo()
 		return broker.ErrClosed
 	}
@@ -49,6 +53,33 @@ func (c *conn) call(ctx context.Context, f func(*channel) error) error {
 		}
 		return f(s.channel)
 	}, s.release)
+}
+
+// onSpareChannel runs f in the background, on a new channel from the share of abandoned calls, which keep
+// at least half of it. It calls done at the end, or at once if it cannot begin.
+func (c *conn) onSpareChannel(f func(*channel) error, done func(error)) {
+	if len(c.stragglers) >= cap(c.stragglers)/2 || isClosed(c.budget.limited) {
+		done(broker.ErrNoChannels)
+		return
+	}
+	select {
+	case c.stragglers <- struct{}{}:
+	default:
+		done(broker.ErrNoChannels)
+		return
+	}
+	if !c.spawn(func() {
+		defer func() { <-c.stragglers }()
+		ch, err := c.openChannel()
+		if err == nil {
+			defer func() { _ = ch.Close() }()
+			err = f(ch)
+		}
+		done(c.translate(err))
+	}) {
+		<-c.stragglers
+		done(broker.ErrClosed)
+	}
 }
 
 // slot is one call's hold on conn.calls.

@@ -65,6 +65,8 @@ func newConn(connection *amqp.Connection, s *socket, streams *streamSupport, bud
 		readers:    map[*reader]struct{}{},
 	}
 	c.publishing = &channelPool{conn: c, limit: publishers, open: map[channelID]*publishChannel{}}
+	// To open a channel is the round trip that waits for no queue.
+	s.watchdog.probe = func(done func()) { c.onSpareChannel(func(*channel) error { return nil }, func(error) { done() }) }
 	if isClosed(budget.limited) {
 		c.economize()
 	} else {

@@ -38,6 +38,7 @@ func (c *conn) Publish(ctx context.Context, exchange string, messages []broker.M
 		return slices.Repeat([]error{err}, len(messages))
 	}
 	defer c.publishing.release(l, len(messages))
+	c.socket.watchdog.hasPublished.Store(true)
 	c.socket.publishers.Add(1)
 	defer c.socket.publishers.Add(-1)
 

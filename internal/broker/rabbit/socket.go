@@ -31,7 +31,8 @@ type socket struct {
 	// tryWrite writes as much as the stream takes at once, which may be nothing.
 	tryWrite func([]byte) int
 	// silence is how long the broker may say nothing before it counts as gone.
-	silence time.Duration
+	silence  time.Duration
+	watchdog watchdog
 	// publishers counts the calls that are writing or waiting for confirms.
 	publishers atomic.Int32
 
@@ -55,6 +56,7 @@ func newSocket(tcp, stream net.Conn, silence time.Duration) *socket {
 		in:       bufio.NewReaderSize(stream, readBufferSize),
 		tryWrite: nonBlockingWriter(stream),
 		silence:  silence,
+		watchdog: watchdog{patience: silence / 2},
 		kick:     make(chan struct{}, 1),
 		closed:   make(chan struct{}),
 		stopped:  make(chan struct{}),
@@ -70,6 +72,9 @@ func (s *socket) Read(p []byte) (int, error) {
 		_ = s.tcp.SetReadDeadline(time.Now().Add(s.silence)) // If it is closed, Read says so.
 	}
 	n, err := s.in.Read(p)
+	if err == nil {
+		err = s.watchdog.hear(p[:n])
+	}
 	if err != nil {
 		s.mu.Lock()
 		s.readErr = err

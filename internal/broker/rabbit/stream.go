@@ -87,30 +87,12 @@ func (c *conn) FollowStream(ctx context.Context, stream string, from int64, each
 	if err := checkQueueName(stream); err != nil {
 		return err
 	}
-	// Its channel is one of those that are kept for abandoned calls, which keep at least half.
-	if len(c.stragglers) >= cap(c.stragglers)/2 || isClosed(c.budget.limited) {
-		return broker.ErrNoChannels
-	}
-	select {
-	case c.stragglers <- struct{}{}:
-	default:
-		return broker.ErrNoChannels
-	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	records, result := make(chan record), make(chan error, 1)
-	if !c.spawn(func() {
-		defer func() { <-c.stragglers }()
-		ch, err := c.openChannel()
-		if err == nil {
-			defer func() { _ = ch.Close() }()
-			err = (&streamRead{channel: ch, stream: stream, out: records, next: from, end: math.MaxInt64}).follow(ctx)
-		}
-		result <- c.translate(err)
-	}) {
-		<-c.stragglers
-		return broker.ErrClosed
-	}
+	c.onSpareChannel(func(ch *channel) error {
+		return (&streamRead{channel: ch, stream: stream, out: records, next: from, end: math.MaxInt64}).follow(ctx)
+	}, func(err error) { result <- err })
 	for {
 		select {
 		case r := <-records:
