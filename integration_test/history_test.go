@@ -2,7 +2,9 @@ package integration_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -163,25 +165,57 @@ func TestAFailedSendTakesNoIDFromThoseThatShareItsClaim(t *testing.T) {
 	})
 }
 
+// declareShortStream makes a stream of which the broker keeps only so many bytes.
+func (f *fixture) declareShortStream(stream string, bytes int64) {
+	_, err := f.rawConn().DeclareQueue(f.ctx, routing.Queue{Name: stream, Arguments: routing.Table{
+		"x-queue-type": "stream", "x-stream-max-segment-size-bytes": int64(20_000), "x-max-length-bytes": bytes,
+	}})
+	f.ok(err)
+}
+
+// awaitErasure returns when a stream has no record before an offset, but for probes.
+func (f *fixture) awaitErasure(stream string, end int64) {
+	conn := f.rawConn()
+	f.until("the broker has erased the first records", func() (isErased bool) {
+		isErased = true
+		_, err := conn.ReadStream(f.ctx, stream, broker.Position{End: end}, func(_ int64, body []byte) { isErased = isErased && len(body) == 0 })
+		f.ok(err)
+		return isErased
+	})
+}
+
+func TestAReceiverOutlivesEveryRecordOfAStream(t *testing.T) {
+	onStreams(t, nil, func(_ *testing.T, f *fixture) {
+		const stream = "relbus.cancelled"
+		f.declareShortStream(stream, 20_000)
+		receiver, sender := f.queue(servicebus.Settings{}), f.elsewhere().sender("q")
+		scheduleAndReceive := func(body string) {
+			_, err := sender.ScheduleMessages(f.ctx, texts(body), time.Now().Add(time.Second), nil)
+			f.ok(err)
+			f.equal(f.take(receiver, 1), []string{body})
+		}
+		for range 2 {
+			f.ok(sender.CancelScheduledMessages(f.ctx, []int64{1}, nil))
+		}
+		scheduleAndReceive("before")
+		overTheLimit := broker.Message{Key: stream, Body: make([]byte, 40_000)}
+		f.ok(errors.Join(f.rawConn().Publish(f.ctx, "", []broker.Message{overTheLimit}, true)...))
+		f.awaitErasure(stream, math.MaxInt64)
+		scheduleAndReceive("after")
+	})
+}
+
 func TestIDsInAStreamWhoseHeadIsErased(t *testing.T) {
 	onStreams(t, nil, func(_ *testing.T, f *fixture) {
 		const stream = "relbus.seen.q"
-		conn := f.rawConn()
-		_, err := conn.DeclareQueue(f.ctx, routing.Queue{Name: stream, Arguments: routing.Table{
-			"x-queue-type": "stream", "x-stream-max-segment-size-bytes": int64(20_000), "x-max-length-bytes": int64(100_000),
-		}})
-		f.ok(err)
+		// A checkpoint of all the ids has 330 kB. With room for less, it would push out the last id too.
+		f.declareShortStream(stream, 500_000)
 		f.queue(detectsDuplicates)
 		ids := numbered(10_000)
 		for some := range slices.Chunk(ids, 50) {
 			f.send("q", withIDs(some...)...)
 		}
-		f.until("the broker has erased the first records", func() (isErased bool) {
-			isErased = true
-			_, err := conn.ReadStream(f.ctx, stream, broker.Position{End: 100}, func(int64, []byte) { isErased = false })
-			f.ok(err)
-			return isErased
-		})
+		f.awaitErasure(stream, 100)
 		fresh := f.elsewhere()
 		fresh.send("q", withIDs(ids[len(ids)-1], "new")...)
 		f.equal(f.depth(mapping.QueueRef("q")), len(ids)+1)

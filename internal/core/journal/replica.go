@@ -76,6 +76,9 @@ func (r *replica) read(ctx context.Context, conn broker.Conn) error {
 	if r.absent && r.stream.isKnownAbsent(ctx) {
 		return nil
 	}
+	if r.last != nil {
+		defer r.stream.probeIfSlow()()
+	}
 	// Records are applied only after a whole scan, so that a broken one applies none twice.
 	b, err := scan(ctx, conn, &r.config, r.last)
 	if err = r.stream.explain(err); buserr.IsDenied(err) {
@@ -147,6 +150,7 @@ func (r *replica) apply(conn broker.Conn, records ...record) {
 		}
 		r.tail.add(rec)
 		r.last = new(rec.place)
+		r.stream.isProbed.Store(false)
 		r.watches.saw(rec.place)
 	}
 	r.conn = conn

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/broker/queueargs"
@@ -24,6 +25,9 @@ import (
 // without a coordinator, and whoever uses it loses their connection.
 var hasCoordinator = syncx.NewCache[bool]()
 
+// slowRead is how long a read waits before it suspects that the stream is empty.
+const slowRead = time.Second
+
 // stream is the queue under a Journal, which is made at first use.
 type stream struct {
 	tr                  *transport.Transport
@@ -34,6 +38,8 @@ type stream struct {
 	exists atomic.Bool
 	// unrecovered says that a kill has broken the stream as this client created it, and that the broker will not delete it.
 	unrecovered atomic.Bool
+	// isProbed says that a slow read has added a probe since a record was last applied. So a slow link adds few.
+	isProbed atomic.Bool
 }
 
 func (s *stream) isKnownAbsent(ctx context.Context) bool {
@@ -41,8 +47,22 @@ func (s *stream) isKnownAbsent(ctx context.Context) bool {
 	return known && !exists
 }
 
+// probeIfSlow is for a read that expects records. Retention can erase all of them, and a
+// reader cannot tell an empty stream from a slow one. So it gives the read a probe to find.
+func (s *stream) probeIfSlow() (stop func() bool) {
+	return time.AfterFunc(slowRead, func() {
+		s.tr.Tasks.GoWithTimeout(func(ctx context.Context) {
+			if !s.isProbed.Swap(true) {
+				exists, _ := s.tr.Publisher.Probe(ctx, s.name)
+				s.isProbed.Store(exists)
+			}
+		})
+	}).Stop
+}
+
 // readRange calls each with the records from one offset up to another. A missing stream has none.
 func (s *stream) readRange(ctx context.Context, conn broker.Conn, from, end int64, each func(offset int64, body []byte)) error {
+	defer s.probeIfSlow()()
 	_, err := conn.ReadStream(ctx, s.name, broker.Position{Offset: from, End: end}, func(offset int64, body []byte) {
 		if offset >= from {
 			each(offset, body)
