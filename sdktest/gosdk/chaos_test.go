@@ -21,7 +21,9 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/messaging/azservicebus"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/transport"
 	"github.com/relbus/relbus/internal/gateway/auth"
 	"github.com/relbus/relbus/internal/gateway/bus"
 	"github.com/relbus/relbus/internal/testenv/testbroker"
@@ -37,22 +39,27 @@ func runChildGateway(job string) {
 	var url string
 	key := operator
 	key.Primary, url, _ = strings.Cut(job, " ")
-	gateway := bus.New(bus.Config{Bus: core.BusOf(must(servicebus.NewClientFromConnectionString(url, nil))), Keys: must(auth.NewKeyring(key))})
+	served := core.BusOf(must(servicebus.NewClientFromConnectionString(url, nil)))
+	transport.Intercept(served.Transport.Endpoint, func(conn broker.Conn) broker.Conn { return announcingConn{conn} })
+	gateway := bus.New(bus.Config{Bus: served, Keys: must(auth.NewKeyring(key))})
 	go func() { log.Fatal(io.Copy(io.Discard, os.Stdin)) }()
 	for listener := must(net.FileListener(os.NewFile(3, "listener"))); ; {
 		go gateway.Serve(context.Background(), must(listener.Accept()))
 	}
 }
 
-// startChildGateway returns the function that kills it.
-func (f *fixture) startChildGateway(listener *os.File) (kill func()) {
+// startChildGateway returns the function that kills it, and then tells the census what it has published.
+func (f *fixture) startChildGateway(listener *os.File, counts *census) (kill func()) {
+	var announced strings.Builder
 	cmd := exec.Command(must(os.Executable()))
 	cmd.Env, cmd.Stderr, cmd.ExtraFiles = append(os.Environ(), childVariable+"="+operator.Primary+" "+f.url), os.Stderr, []*os.File{listener}
+	cmd.Stdout = &announced
 	must(cmd.StdinPipe())
 	f.ok(cmd.Start())
 	kill = sync.OnceFunc(func() {
 		f.ok(cmd.Process.Kill())
 		_ = cmd.Wait() // It says that the process was killed.
+		counts.countCopies(announced.String())
 	})
 	f.t.Cleanup(kill)
 	return kill
@@ -69,12 +76,8 @@ type ledger struct {
 	// doneBy counts by route, since the last kill.
 	doneBy map[string]int
 	// deferred has the bodies to fetch, by sequence number.
-	deferred map[int64]string
-	// completed has, for each plain message whose completion was confirmed, the end of that delivery's lock.
-	completed          map[int64]time.Time
+	deferred           map[int64]string
 	confirmed, repeats int
-	// revenants are messages that came again although their completion was confirmed.
-	revenants []string
 }
 
 func (l *ledger) update(change func()) {
@@ -93,6 +96,7 @@ func routeOf(body string) string { return strings.Fields(body)[0] }
 // chaos is the SDK's clients at work. They take every error as a cause to go on.
 type chaos struct {
 	ledger
+	census census
 	client *azservicebus.Client
 }
 
@@ -164,17 +168,13 @@ func (c *chaos) finish(ctx context.Context, r anyReceiver, m *azservicebus.Recei
 		if c.done[body] {
 			c.repeats++
 		}
-		// The SDK may still hand out an earlier delivery, from a gateway that has died since. The locks tell which was first.
-		if until, isCompleted := c.completed[*m.SequenceNumber]; isCompleted && m.LockedUntil.After(until) {
-			c.revenants = append(c.revenants, body)
-		}
 		c.done[body] = true
 		c.doneBy[routeOf(body)]++
 		delete(c.owed, body)
 	})
 	err := r.CompleteMessage(ctx, m, nil)
-	if route := routeOf(body); err == nil && (route == "plain" || route == "batched") { // The others move, and so may have a twin.
-		c.update(func() { c.completed[*m.SequenceNumber] = *m.LockedUntil })
+	if routeOf(body) != "scheduled" { // The broker moves those, at least once, and so makes copies that no gateway announces.
+		c.census.countDelivery(*m.SequenceNumber, body, *m.LockedUntil, err == nil)
 	}
 	return err
 }
@@ -254,11 +254,11 @@ func TestChaosKillsTheGateway(t *testing.T) {
 	socket := must(listener.File())
 	defer socket.Close()
 	f.address = listener.Addr().String()
-	kill := f.startChildGateway(socket)
 
 	c := &chaos{client: f.patient(), ledger: ledger{
-		owed: map[string]bool{}, done: map[string]bool{}, doneBy: map[string]int{}, deferred: map[int64]string{}, completed: map[int64]time.Time{},
+		owed: map[string]bool{}, done: map[string]bool{}, doneBy: map[string]int{}, deferred: map[int64]string{},
 	}}
+	kill := f.startChildGateway(socket, &c.census)
 	var senders, receivers sync.WaitGroup
 	receiving, stopReceiving := context.WithCancel(ctx)
 	sending, stopSending := context.WithCancel(receiving)
@@ -267,9 +267,10 @@ func TestChaosKillsTheGateway(t *testing.T) {
 		stopReceiving()
 		senders.Wait()
 		receivers.Wait()
+		kill()
 		t.Logf("%d kills: of %d confirmed messages, %d were lost, and there were %d repeats", kills, c.confirmed, len(c.owed), c.repeats)
-		if len(c.owed)+len(c.revenants) > 0 {
-			t.Errorf("never done: %.20q; back after their completion: %q", slices.Sorted(maps.Keys(c.owed)), c.revenants)
+		if revenants := c.census.revenants(); len(c.owed)+len(revenants) > 0 {
+			t.Errorf("never done: %.20q; back after their completion: %q", slices.Sorted(maps.Keys(c.owed)), revenants)
 		}
 	}()
 	for _, route := range routes {
@@ -284,11 +285,12 @@ func TestChaosKillsTheGateway(t *testing.T) {
 		f.until("every route flows", func() bool { return c.holds(func() bool { return len(c.doneBy) == len(routes) }) })
 		time.Sleep(time.Duration(random.IntN(1000)) * time.Millisecond)
 		proxy.Freeze()
+		time.Sleep(100 * time.Millisecond) // A gateway that answered ahead of the broker would do so now.
 		kill()
 		proxy.Cut()
 		proxy.Thaw()
 		c.update(func() { clear(c.doneBy) })
-		kill = f.startChildGateway(socket)
+		kill = f.startChildGateway(socket, &c.census)
 	}
 	stopSending()
 	senders.Wait()
