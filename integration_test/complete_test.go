@@ -96,10 +96,10 @@ type hookedReader struct {
 
 func (c hookedConn) OpenReader(ctx context.Context, queue string, wake chan<- struct{}) (broker.Reader, error) {
 	reader, err := c.Conn.OpenReader(ctx, queue, wake)
-	return hookedReader{reader, queue, c.hook}, err
+	return &hookedReader{reader, queue, c.hook}, err
 }
 
-func (r hookedReader) Flush(ctx context.Context) error {
+func (r *hookedReader) Flush(ctx context.Context) error {
 	r.hook(ctx, r.queue)
 	return r.Reader.Flush(ctx)
 }

@@ -86,7 +86,7 @@ type Conn interface {
 // Reader takes messages from one queue. Tags rise by one with each delivery.
 // Once it has failed, its unsettled messages are back in the queue and every
 // call returns the cause: a CodeNotFound if the queue was deleted under its
-// consumer, else ErrClosed.
+// consumer, else ErrClosed. Callers tell readers apart with ==, so each is a pointer.
 //
 // If the reader's node dies, a quorum queue before RabbitMQ 4.3 frees what running consumers
 // and gets hold, but not what cancelled consumers do. So whoever holds messages leaves their
