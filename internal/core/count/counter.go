@@ -73,7 +73,7 @@ func (c *Counter) Counts(ctx context.Context, entities []catalog.Entity, exact b
 		err = c.meter.readTotals(ctx, slices.DeleteFunc(slices.Clone(relevant), willDo))
 	}
 	if err == nil {
-		err = syncx.Parallel(ctx, relevant, func(ctx context.Context, queue *broker.QueueInfo) error {
+		err = tallies.askInOrderOfFlow(ctx, relevant, func(ctx context.Context, queue *broker.QueueInfo) error {
 			// A quorum queue's totals are 0 until its first tick, so it is asked for its depth too.
 			lacks := queue.Unknown&broker.FigureConsumers != 0 && (tallies.of(queue.Name).live || storage.IsQuorum(queue.Queue))
 			if !exact && (!lacks || c.meter.mayExpire(ctx, queue)) {
@@ -161,12 +161,10 @@ func (c *Counter) Weigh(ctx context.Context, entities []catalog.Entity, prove bo
 			return Weighing{}, err
 		}
 	}
-	for _, stage := range tallies.inOrderOfFlow(relevant) {
-		if err := syncx.Parallel(ctx, stage, func(ctx context.Context, queue *broker.QueueInfo) error {
-			return c.meter.examine(ctx, queue, listed, prove)
-		}); err != nil {
-			return Weighing{}, err
-		}
+	if err := tallies.askInOrderOfFlow(ctx, relevant, func(ctx context.Context, queue *broker.QueueInfo) error {
+		return c.meter.examine(ctx, queue, listed, prove)
+	}); err != nil {
+		return Weighing{}, err
 	}
 	for _, queue := range relevant {
 		tallies.of(queue.Name).hold(queue)

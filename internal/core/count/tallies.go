@@ -2,6 +2,7 @@ package count
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/relbus/relbus/internal/core/catalog"
 	"github.com/relbus/relbus/internal/core/names"
 	"github.com/relbus/relbus/internal/core/storage"
+	"github.com/relbus/relbus/internal/core/syncx"
 	"github.com/relbus/relbus/mapping"
 	"github.com/relbus/relbus/naming"
 )
@@ -90,9 +92,9 @@ func (t *tallies) of(queue string) tally {
 	return found
 }
 
-// inOrderOfFlow groups queues so that messages pass from earlier groups to later
-// ones. Looked at in that order, one that moves meanwhile is met again, and not missed.
-func (t *tallies) inOrderOfFlow(queues []*broker.QueueInfo) (stages [][]*broker.QueueInfo) {
+// askInOrderOfFlow asks each queue before those that its messages pass on to.
+// So a message that moves meanwhile is met again, and not missed.
+func (t *tallies) askInOrderOfFlow(ctx context.Context, queues []*broker.QueueInfo, ask func(context.Context, *broker.QueueInfo) error) error {
 	byRank := map[int][]*broker.QueueInfo{}
 	for _, queue := range queues {
 		rank := 1
@@ -108,9 +110,11 @@ func (t *tallies) inOrderOfFlow(queues []*broker.QueueInfo) (stages [][]*broker.
 		byRank[rank] = append(byRank[rank], queue)
 	}
 	for _, rank := range slices.Sorted(maps.Keys(byRank)) {
-		stages = append(stages, byRank[rank])
+		if err := syncx.Parallel(ctx, byRank[rank], ask); err != nil {
+			return err
+		}
 	}
-	return stages
+	return nil
 }
 
 // reading completes an entity's sums with what else its queues show.
