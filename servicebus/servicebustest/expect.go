@@ -54,17 +54,21 @@ func (b *Bus) ExpectDead(path string, bodies ...string) []*servicebus.ReceivedMe
 // ones do not count.
 func (b *Bus) WaitDrained(path string) {
 	b.t.Helper()
-	d := b.resolve(path)
+	d, isOffline := b.resolve(path), core.BusOf(b.own).Transport.IsOffline()
 	deadline := time.NewTimer(b.timeout)
 	defer deadline.Stop()
-	for began, isLast := time.Now(), false; ; {
+	for began, isLast, wasQuiet := time.Now(), false, false; ; {
 		changed := b.spy.nextChange()
 		ready, err := b.ready(d)
 		b.must(err)
 		held := b.spy.held(d.Queue())
 		isEmpty := ready+held == 0 && !isClosed(changed)
-		if isEmpty && (isLast || b.staysQuiet(changed)) {
+		if isEmpty && (isLast || wasQuiet || isOffline) {
 			return
+		}
+		// A message that was between two of RabbitMQ's queues shows only in a second count.
+		if wasQuiet = isEmpty && staysQuiet(changed); wasQuiet {
+			continue
 		}
 		if isLast {
 			b.fail("%q is not drained after %v: %d ready or due for a retry, %d with a receiver", path, b.timeout, ready, held)
@@ -78,10 +82,7 @@ func (b *Bus) WaitDrained(path string) {
 	}
 }
 
-func (b *Bus) staysQuiet(changed <-chan struct{}) bool {
-	if core.BusOf(b.own).Transport.Endpoint.Memory != "" {
-		return true
-	}
+func staysQuiet(changed <-chan struct{}) bool {
 	select {
 	case <-changed:
 		return false
