@@ -44,7 +44,6 @@ func main() {
 // repository in place of the public one.
 func TestREADMERunsInAModuleOfItsOwn(t *testing.T) {
 	const module = "github.com/relbus/relbus"
-	const quickly = "'-gcflags=all=-N -l -dwarf=false'" // Everything is compiled anew here.
 	repository, user, bin := t.TempDir(), t.TempDir(), t.TempDir()
 	var env []string
 	run := func(dir string, command ...string) string {
@@ -71,7 +70,8 @@ func TestREADMERunsInAModuleOfItsOwn(t *testing.T) {
 	// A module cache of its own keeps this v0.1.0 out of the real one, which serves the dependencies.
 	run(root, "go", "mod", "download")
 	env = []string{
-		"GOMODCACHE=" + t.TempDir(), "GOFLAGS=-modcacherw -trimpath " + quickly, "GOBIN=" + bin, "GOPRIVATE=" + module, "GOSUMDB=off", "GOWORK=off",
+		"GOMODCACHE=" + t.TempDir(), "GOBIN=" + bin, "GOPRIVATE=" + module, "GOSUMDB=off", "GOWORK=off",
+		"GOFLAGS=-modcacherw -trimpath " + run(root, "go", "env", "GOFLAGS"),
 		"GOPROXY=file://" + filepath.ToSlash(run(root, "go", "env", "GOMODCACHE")) + "/cache/download," + run(root, "go", "env", "GOPROXY"),
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + filepath.ToSlash(repository) + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
 		"GIT_ALLOW_PROTOCOL=file",

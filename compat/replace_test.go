@@ -47,7 +47,7 @@ func TestTheManualsReplaceLineWorksFromGit(t *testing.T) {
 	cached := "file://" + filepath.ToSlash(filepath.Join(run(".", "go", "env", "GOMODCACHE"), "cache", "download"))
 	environment = append(environment,
 		"GOPROXY="+cached+","+run(".", "go", "env", "GOPROXY"), "GOMODCACHE="+t.TempDir(), "GOTOOLCHAIN=local",
-		"GOFLAGS=-modcacherw "+run(".", "go", "env", "GOFLAGS"),
+		"GOFLAGS=-modcacherw -trimpath "+run(".", "go", "env", "GOFLAGS"),
 		"PATH="+filepath.Join(run(".", "go", "env", "GOROOT"), "bin")+string(os.PathListSeparator)+os.Getenv("PATH"),
 		"GOPRIVATE="+filepath.ToSlash(filepath.Dir(relbus)), "GOSUMDB=off", "GIT_ALLOW_PROTOCOL=file", "RELBUS_URL=memory://replace",
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://"+filepath.ToSlash(origin)+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+relbus)
