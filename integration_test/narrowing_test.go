@@ -73,7 +73,7 @@ func TestNarrowingExchangesGoWithTheirLastRule(t *testing.T) {
 
 func TestTheBrokerNarrowsWithoutChangingWhatRulesSelect(t *testing.T) {
 	t.Parallel()
-	runOn(t, []string{"offline", "classic"}, true, func(t *testing.T, f *fixture) {
+	runOn(t, []string{"offline", "classic"}, false, func(t *testing.T, f *fixture) { // Two goroutines must not share a generator.
 		const subscriptions, messages = 30, 250
 		var topology servicebus.Topology
 		for seed := 0; len(topology) < subscriptions; seed++ {
