@@ -9,7 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/relbus/relbus/internal/broker"
 	"github.com/relbus/relbus/internal/core"
+	"github.com/relbus/relbus/internal/core/transport"
 	"github.com/relbus/relbus/internal/testenv/testbroker"
 	"github.com/relbus/relbus/servicebus"
 )
@@ -138,6 +140,35 @@ func TestPrefetchIsBoundedWhenMessagesTurnLarge(t *testing.T) {
 }
 
 // A partition gives messages to a peek only once, so the peek asks for many before it knows their size.
+// slowStarts has readers that get nothing in their first second, as from a queue that is reading much from its disk.
+type slowStarts struct{ broker.Conn }
+
+type slowStarter struct {
+	broker.Reader
+	until time.Time
+}
+
+func (c slowStarts) OpenReader(ctx context.Context, queue string, wake chan<- struct{}) (broker.Reader, error) {
+	reader, err := c.Conn.OpenReader(ctx, queue, wake)
+	return &slowStarter{reader, time.Now().Add(time.Second)}, err
+}
+
+func (r *slowStarter) Take(into []broker.Delivery) ([]broker.Delivery, error) {
+	if time.Now().Before(r.until) {
+		return into, nil
+	}
+	return r.Reader.Take(into)
+}
+
+func TestAPeekWaitsForAPartitionThatIsSlowToDeliver(t *testing.T) {
+	conform(t, func(_ *testing.T, f *fixture) {
+		transport.Intercept(core.BusOf(f.Client).Transport.Endpoint, func(conn broker.Conn) broker.Conn { return slowStarts{conn} })
+		f.partitioned(1)
+		f.send("t", texts(numbered(10)...)...)
+		f.equal(bodiesOf(f.peek(f.receiver("t/s"), 10, new(int64(0)))), numbered(10))
+	})
+}
+
 func TestPeekingAPartitionOfLargeMessagesIsBounded(t *testing.T) {
 	node := testbroker.StartNode(t, chaosNodeOptions)
 	f := newFixture(t, testbroker.VHostOn(t, node.URL()))

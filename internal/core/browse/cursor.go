@@ -17,6 +17,10 @@ import (
 // A crash returns it too, and nobody is there to look then.
 const returnMargin = 2
 
+// bulkPatience is how long a queue may be silent that has set aside for a cursor more than may fit in memory.
+// It reads them from disk first, and to cancel the consumer then would take them all in at once.
+const bulkPatience = 5 * time.Second
+
 // tagBits is more than a cursor's channel ever needs for its tags.
 const tagBits = 40
 
@@ -121,7 +125,8 @@ func (c *Cursor) request(ctx context.Context, n int) error {
 
 // await waits for what the consumer is owed or, if that may go on running, for a batch of n.
 func (c *Cursor) await(ctx context.Context, n int) error {
-	for lastNews := time.Now(); c.intake.owed > 0 && (!c.keepsConsumer || !c.intake.hasBatch(n)); {
+	lastArrival := time.Now()
+	for lastNews := lastArrival; c.intake.owed > 0 && (!c.keepsConsumer || !c.intake.hasBatch(n)); {
 		select {
 		case <-c.Wake:
 		case <-time.After(QuietTime / 10): // A receiver may have taken the wake-up.
@@ -135,11 +140,14 @@ func (c *Cursor) await(ctx context.Context, n int) error {
 		if arrived == 0 && time.Since(lastNews) <= QuietTime {
 			continue
 		}
-		if lastNews = time.Now(); arrived == 0 {
-			stats, err := c.queues.tr.Objects.Stat(ctx, c.queue)
-			if err != nil || stats.Ready == 0 || stats.Consumers > 1 { // Others were quicker.
-				return cmp.Or(err, c.expectNoMore(ctx))
-			}
+		if lastNews = time.Now(); arrived > 0 {
+			lastArrival = lastNews
+			continue
+		}
+		stats, err := c.queues.tr.Objects.Stat(ctx, c.queue)
+		mayBeOurs := c.seizure == nil && c.intake.owed > c.intake.fitting() && time.Since(lastArrival) < bulkPatience
+		if err != nil || stats.Ready == 0 && !mayBeOurs || stats.Consumers > 1 { // Others were quicker.
+			return cmp.Or(err, c.expectNoMore(ctx))
 		}
 	}
 	return nil
