@@ -58,11 +58,9 @@ type wanted struct {
 
 // isSound reports whether the queue still exists, and its messages are still held.
 func (x *index) isSound(ctx context.Context) bool {
-	if x.lock.IsLost() || slices.ContainsFunc(x.channels, func(c *channel) bool { return c.failure() != nil }) {
-		return false
-	}
+	// The round trip comes first: it may be what finds the connection dead, and then succeeds on a new one.
 	_, err := x.tr.Objects.Stat(ctx, x.queue)
-	return err == nil
+	return err == nil && !x.lock.IsLost() && !slices.ContainsFunc(x.channels, func(c *channel) bool { return c.failure() != nil })
 }
 
 func (x *index) lend(ctx context.Context, r Request) ([]Loan, error) {
