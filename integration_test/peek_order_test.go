@@ -139,7 +139,6 @@ func TestPrefetchIsBoundedWhenMessagesTurnLarge(t *testing.T) {
 	})
 }
 
-// A partition gives messages to a peek only once, so the peek asks for many before it knows their size.
 // slowStarts has readers that get nothing in their first second, as from a queue that is reading much from its disk.
 type slowStarts struct{ broker.Conn }
 
@@ -169,6 +168,7 @@ func TestAPeekWaitsForAPartitionThatIsSlowToDeliver(t *testing.T) {
 	})
 }
 
+// A partition gives messages to a peek only once, so the peek asks for many before it knows their size.
 func TestPeekingAPartitionOfLargeMessagesIsBounded(t *testing.T) {
 	node := testbroker.StartNode(t, chaosNodeOptions)
 	f := newFixture(t, testbroker.VHostOn(t, node.URL()))
